@@ -1,0 +1,1 @@
+"""All compiled code: arrays in, caller-owned arrays out, no validation and no allocation."""

@@ -1,0 +1,129 @@
+"""Passes along softmax lines: the steps that every function and loss over classes shares.
+
+A line is one set of logits. A vector holds either one class of many lines, or many classes of one line
+(or of a few interleaved ones). `Sweep` describes both, so each formula is written once.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from .elementary import exp
+from .simd import (
+    Pointer, Value, Variable, emitter, lanes, like, minimum, load, load_part, loop, max_lanes, maximum, prefetch,
+    splat, stack, store, store_part, sum_lanes, when, where,
+)  # fmt: skip
+
+# Sums restart after this many steps and are joined with compensation, so long float32 lines stay accurate.
+RUN = 64
+
+
+class Sweep(NamedTuple):
+    """How to walk a vector's worth of lines from their first class to their last."""
+
+    end: Any  # elements from the first logit to just past the last
+    stride: Any  # elements from one step to the next
+    width: Any  # lanes in use
+    period: Any  # lanes this far apart belong to the same line
+
+
+@emitter
+def side_by_side(classes: Any, stride: Any, count: Any) -> Sweep:
+    """`count` adjacent lines, one to a lane."""
+    return Sweep((classes - 1) * stride + count, stride, count, count)
+
+
+@emitter
+def interleaved(classes: Any, count: Any, model: Pointer) -> Sweep:
+    """`count` lines that fill a contiguous (classes, count) slab. A plain row has a count of 1."""
+    width = (count * 0 + lanes(model)) // count * count
+    return Sweep(classes * count, width, width, count)
+
+
+def steps(sweep: Sweep, start: Any = 0, stop: Any = None) -> Iterator[tuple[Value, Value]]:
+    """Emit a loop over each step's offset and its number of lanes in use."""
+    for offset in loop(start, sweep.end if stop is None else stop, sweep.stride):
+        yield offset, minimum(sweep.end - offset, sweep.width)
+
+
+def _fold(vector: Value, sweep: Sweep, combine: Callable[..., Value], across: Callable[..., Value]) -> Value:
+    """Combine the lanes that belong to one line, leaving the result in each of them."""
+    result = Variable(vector)
+    with when(sweep.period < sweep.width):
+        result.value = across(vector)
+        with when(sweep.period > 1, likely=False):
+            ring = stack(vector, 2 * vector.lanes)
+            store(ring, vector)
+            store(ring + sweep.width, vector)
+            result.value = vector
+            for turn in loop(sweep.period, sweep.width, sweep.period):
+                result.value = combine(result.value, load(ring + turn))
+    return result.value
+
+
+def line_sums(sweep: Sweep, model: Pointer, count: int, terms: Callable[..., list[Value]]) -> list[Value]:
+    """Add up each of the `count` vectors that `terms(offset, used)` returns, along each line."""
+    totals, errors = ([Variable(splat(0, model)) for _ in range(count)] for _ in range(2))
+    for start in loop(0, sweep.end, RUN * sweep.stride):
+        parts = [Variable(-error.value) for error in errors]
+        for offset, used in steps(sweep, start, minimum(start + RUN * sweep.stride, sweep.end)):
+            for part, term in zip(parts, terms(offset, used), strict=True):
+                part.value += term
+        for total, error, part in zip(totals, errors, parts, strict=True):
+            larger = total.value + part.value
+            error.value = where(larger < math.inf, (larger - total.value) - part.value, 0)
+            total.value = larger
+    return [_fold(total.value, sweep, operator.add, sum_lanes) for total in totals]
+
+
+@emitter
+def below(logit: Value, top: Value) -> Value:
+    """logit - top, where an infinite logit is level with an equal top."""
+    return where(logit == top, 0, logit - top)
+
+
+@emitter
+def undefined_if_empty(value: Value, top: Value) -> Value:
+    """NaN for the lines that are all -inf: they have no probabilities."""
+    return where(top == -math.inf, math.nan, value)
+
+
+@emitter
+def times(weight: Value, value: Value) -> Value:
+    """weight * value, where a weight of 0 silences even an infinity or NaN."""
+    return where(weight == 0, 0, weight * value)
+
+
+@emitter
+def peak(x: Pointer, sweep: Sweep) -> Value:
+    """The largest logit of each line, NaN aside."""
+    top = Variable(splat(-math.inf, x))
+    for offset, used in steps(sweep):
+        top.value = maximum(load_part(x + offset, used, -math.inf), top.value)
+    return _fold(top.value, sweep, maximum, max_lanes)
+
+
+@emitter
+def exponentiate(x: Pointer, sweep: Sweep, top: Value, scale: Any, out: Pointer, keep: Any, ahead: Any) -> Value:
+    """Sum exp((x - top) * scale) along each line, less the 1 from its peak. With `keep`, store the terms.
+
+    Leaving the peak out preserves a sum too small to show beside 1. The logits `ahead` are prefetched.
+    """
+
+    def terms(offset: Value, used: Value) -> list[Value]:
+        logit = load_part(x + offset, used, -math.inf)
+        prefetch_vector(x + offset + ahead)
+        tie = logit == top
+        lesser, one = where(tie, 0, exp((logit - top) * scale)), where(tie, like(1, top), 0)
+        with when(keep):
+            store_part(out + offset, used, lesser + one)
+        return [lesser, one]
+
+    lesser, ties = line_sums(sweep, x, 2, terms)
+    return lesser + (ties - 1)
+
+
+def prefetch_vector(pointer: Pointer) -> None:
+    for first in range(0, lanes(pointer), 512 // pointer.bits):
+        prefetch(pointer + first)

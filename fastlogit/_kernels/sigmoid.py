@@ -1,0 +1,72 @@
+"""The sigmoid family and the binary loss, element by element."""
+
+from .elementary import logit, sigmoid_pair, softplus_pair
+from .jit import Reals, RealsOut, helper, kernel
+from .lines import interleaved, line_sums, times
+from .simd import Pointer, Value, Variable, at, emitter, lane_numbers, lanes, load_part, store_part, when, where
+from .simd import any_lane, max_lanes, splat
+
+SIGMOID, LOG_SIGMOID, LOGIT = range(3)
+
+
+@helper
+def transform_run(x: Pointer, out: Pointer, count: int, function: int) -> None:
+    for start in range(0, count, lanes(x)):
+        value = load_part(x + start, count - start, 0.5)
+        if function == SIGMOID:
+            value = sigmoid_pair(value)[0]
+        elif function == LOG_SIGMOID:
+            value = -softplus_pair(value)[1]
+        else:
+            value = logit(value)
+        store_part(out + start, count - start, value)
+
+
+@kernel
+def transform(x: Reals, out: RealsOut, function: int) -> None:
+    transform_run(at(x), at(out), x.size, function)
+
+
+def optional(array: Reals, offset: Value, used: Value, default: float) -> Value:
+    """A vector of an array that is empty when the caller gave none."""
+    vector = Variable(splat(default, array))
+    with when(array.shape[0] > 0):
+        vector.value = load_part(at(array) + offset, used, default)
+    return vector.value
+
+
+@emitter
+def binary_loss_run(
+    logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
+    gradient: RealsOut,
+) -> tuple[Value, Value]:  # fmt: skip
+    valid = Variable(splat(0, logits) == 0)
+
+    def terms(offset: Value, used: Value) -> list[Value]:
+        x, target = load_part(at(logits) + offset, used, 0), load_part(at(targets) + offset, used, 0)
+        valid.value &= (target >= 0) & (target <= 1)
+        weight = where(lane_numbers(x) < used, optional(weights, offset, used, 1), 0)
+        negative, positive = weight * (1 - target), weight * target * optional(pos_weights, offset, used, 1)
+        if_negative, if_positive = softplus_pair(x)
+        loss = times(negative, if_negative) + times(positive, if_positive)
+        with when(losses.shape[0] > 0):
+            store_part(at(losses) + offset, used, loss)
+        with when(gradient.shape[0] > 0):
+            p, complement = sigmoid_pair(x)
+            store_part(at(gradient) + offset, used, (times(negative, p) - times(positive, complement)) * factor)
+        return [loss]
+
+    (total,) = line_sums(interleaved(logits.shape[0], 1, logits), logits, 1, terms)
+    return max_lanes(total), ~any_lane(~valid.value)
+
+
+@kernel
+def binary_loss(
+    logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
+    gradient: RealsOut,
+) -> tuple[float, bool]:  # fmt: skip
+    """The weighted sum of the losses, and whether every target lay in [0, 1].
+
+    The weights and the outputs may be empty. The gradient is multiplied by `factor`.
+    """
+    return binary_loss_run(logits, targets, weights, pos_weights, factor, losses, gradient)

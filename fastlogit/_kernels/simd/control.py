@@ -1,0 +1,47 @@
+"""Branches, loops and variables at run time, for emitters."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from numba.core import cgutils
+
+from .values import BIT, INT64, Value, builder, coerce
+
+
+class Variable:
+    """A value that changes across branches or iterations. LLVM keeps it in registers."""
+
+    def __init__(self, initial: Value) -> None:
+        self._model = initial
+        self._slot = cgutils.alloca_once(builder(), initial.ir.type)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return Value(builder().load(self._slot))
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        builder().store(coerce(value, self._model.element, self._model.lanes).ir, self._slot)
+
+
+def when(condition: Value | bool, likely: bool | None = None) -> Any:
+    """`with when(condition):` emits an if."""
+    return builder().if_then(coerce(condition, BIT).ir, likely)
+
+
+def either(condition: Value, likely: bool | None = None) -> Any:
+    """`with either(condition) as (then, otherwise):` emits an if with an else."""
+    return builder().if_else(condition.ir, likely)
+
+
+def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
+    """`for i in loop(start, stop):` emits a loop that LLVM neither unrolls nor vectorises again."""
+    module = builder().module
+    with cgutils.for_range_slice(builder(), *(coerce(n, INT64).ir for n in (start, stop, step))) as (index, _):
+        yield Value(index)
+        last_block = builder().block
+    options = [module.add_metadata(["llvm.loop.disable_nonforced"])]
+    identity = module.add_metadata([f"loop {len(module.metadata)}"])
+    identity.operands = (identity, *options)  # LLVM wants a loop's node to refer to itself
+    last_block.terminator.set_metadata("llvm.loop", identity)

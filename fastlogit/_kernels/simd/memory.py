@@ -1,0 +1,118 @@
+"""Pointers, loads and stores. Nothing here checks a bound or needs alignment."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from .bridge import Array, emitter
+from .control import Variable, either, loop, when
+from .target import REGISTER_BYTES
+from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce
+from .vectors import lane_numbers, lanes, splat
+
+
+@emitter
+def at(array: Array, *index: Value) -> Address:
+    """A pointer into a C-contiguous array. Indices left out are 0."""
+    offset: Any = 0
+    for axis, extent in enumerate(array.shape):
+        offset = offset * extent + (index[axis] if axis < len(index) else 0)
+    return array.data + offset
+
+
+@emitter
+def address(pointer: Address) -> Value:
+    return Value(builder().ptrtoint(pointer.ir, INT64))
+
+
+@emitter
+def distance(origin: Address, target: Address) -> Value:
+    """The offset that leads from `origin` to `target`."""
+    return (address(target) - address(origin)) // (origin.bits // 8)
+
+
+@emitter
+def pointer_like(location: Value, model: Any) -> Address:
+    """The pointer to a byte address, with the element type of `model`."""
+    return Address(builder().inttoptr(location.ir, model.element.as_pointer()), model.element)
+
+
+def stack(model: Any, count: int) -> Address:
+    """Room for `count` elements like `model`'s, until the calling function returns."""
+    slot = cgutils.alloca_once(builder(), BYTE, size=count * model.bits // 8)
+    slot.align = 64
+    return Address(slot, BYTE).cast(model.element)
+
+
+def _vector_pointer(pointer: Address, count: int) -> ir.Value:
+    return builder().bitcast(pointer.ir, ir.VectorType(pointer.element, count).as_pointer())
+
+
+@emitter
+def load(pointer: Address, count: int = 0) -> Value:
+    """A whole vector, or `count` lanes."""
+    return Value(builder().load(_vector_pointer(pointer, count or lanes(pointer)), align=1))
+
+
+@emitter
+def store(pointer: Address, vector: Value) -> None:
+    builder().store(coerce(vector, pointer.element).ir, _vector_pointer(pointer, vector.lanes), align=1)
+
+
+def _first(used: Value, vector: Value) -> ir.Value:
+    return (lane_numbers(vector) < used).ir
+
+
+@emitter
+def load_part(pointer: Address, used: Value, fill: Any, count: int = 0) -> Value:
+    """A vector of which only the first `used` lanes are read. The others hold `fill`."""
+    filled = splat(fill, pointer, count)
+    result = Variable(filled)
+    with either(used >= filled.lanes, likely=True) as (whole, part):
+        with whole:
+            result.value = load(pointer, filled.lanes)
+        with part:
+            arguments = _vector_pointer(pointer, filled.lanes), INT32(1), _first(used, filled), filled.ir
+            result.value = Value(call(f"llvm.masked.load.{filled.suffix}.p0", filled.ir.type, *arguments))
+    return result.value
+
+
+@emitter
+def store_part(pointer: Address, used: Value, vector: Value) -> None:
+    """Write only the first `used` lanes."""
+    with either(used >= vector.lanes, likely=True) as (whole, part):
+        with whole:
+            store(pointer, vector)
+        with part:
+            # Masked stores are slow on AMD and Arm, so at most one register takes one.
+            count = min(8 * REGISTER_BYTES // pointer.bits, vector.lanes)
+            spilled, unmasked = stack(pointer, vector.lanes), used & -count
+            store(spilled, vector)
+            for lane in range(0, vector.lanes - count, count):
+                with when(unmasked > lane):
+                    store(pointer + lane, load(spilled + lane, count))
+            with when(unmasked < used):
+                rest = load(spilled + unmasked, count)
+                arguments = _vector_pointer(pointer + unmasked, count), INT32(1), _first(used - unmasked, rest)
+                call(f"llvm.masked.store.{rest.suffix}.p0", ir.VoidType(), rest.ir, *arguments)
+
+
+@emitter
+def gather(pointer: Address, offsets: Value) -> Value:
+    """pointer[offset] for each lane's offset."""
+    spilled, picked = stack(offsets, offsets.lanes), stack(pointer, offsets.lanes)
+    store(spilled, offsets)
+    for first in loop(0, offsets.lanes, 4):
+        four = splat(0, pointer, 4).ir
+        for lane in range(4):
+            four = builder().insert_element(four, pointer[spilled[first + lane]].ir, INT32(lane))
+        store(picked + first, Value(four))
+    return load(picked, offsets.lanes)
+
+
+@emitter
+def prefetch(location: Address | Value) -> None:
+    """Start to fetch a cache line, given a pointer or a byte address. Any address is safe."""
+    cast = builder().bitcast if isinstance(location, Address) else builder().inttoptr
+    call("llvm.prefetch.p0", ir.VoidType(), cast(location.ir, BYTE.as_pointer()), INT32(0), INT32(2), INT32(1))

@@ -1,0 +1,80 @@
+"""Softmax, log-softmax and logsumexp along the middle axis of an (outer, classes, inner) array."""
+
+from .elementary import log1p
+from .jit import Reals, RealsOut, helper, kernel, routine
+from .lines import Sweep, exponentiate, interleaved, peak, side_by_side, steps, undefined_if_empty
+from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
+from .simd import Pointer, Vector, at, distance, emitter, where, lanes, load_part, store_part
+
+SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = range(3)
+
+
+@emitter
+def _to_probabilities(terms: Pointer, sweep: Sweep, share: Vector) -> None:
+    for offset, used in steps(sweep):
+        store_part(terms + offset, used, load_part(terms + offset, used, 0) * share)
+
+
+@emitter
+def _to_logs(x: Pointer, out: Pointer, sweep: Sweep, top: Vector, scale: float, log_total: Vector) -> None:
+    for offset, used in steps(sweep):
+        logit = load_part(x + offset, used, 0)
+        store_part(out + offset, used, where(logit == top, 0, (logit - top) * scale) - log_total)
+
+
+@routine
+def normalize_lines(
+    x: Pointer, out: Pointer, sweep: Sweep, temperature: float, function: int, ahead: int
+) -> None:
+    """One vector's worth of lines. `out` is laid out like `x`, or holds one number a line."""
+    top, scale = peak(x, sweep), 1 / temperature
+    others = exponentiate(x, sweep, top, scale, out, function == SOFTMAX, ahead)
+    if function == SOFTMAX:
+        _to_probabilities(out, sweep, undefined_if_empty(1 / (1 + others), top))
+        return
+    log_total = log1p(others)
+    if function == LOG_SOFTMAX:
+        _to_logs(x, out, sweep, top, scale, undefined_if_empty(log_total, top))
+    else:
+        store_part(out, sweep.period, top + log_total * temperature)
+
+
+@helper
+def normalize_slabs(
+    x: Pointer, out: Pointer, outer: int, classes: int, inner: int, first: int, last: int,
+    temperature: float, function: int,
+) -> None:  # fmt: skip
+    """Lines `first` to `last` of each slab; slabs narrower than a vector are always done whole."""
+    width, slab = lanes(x), classes * inner
+    out_slab = inner if function == LOGSUMEXP else slab
+    if inner >= width:
+        for i in range(outer):
+            for line in range(first, last, width):
+                sweep = side_by_side(classes, inner, min(width, last - line))
+                ahead = width if line + width < last else slab - line
+                normalize_lines(
+                    x + (i * slab + line), out + (i * out_slab + line), sweep, temperature, function, ahead
+                )
+    elif slab > TILE_ROWS or 4 * outer < width:
+        sweep = interleaved(classes, inner, x)
+        for i in range(outer):
+            normalize_lines(x + i * slab, out + i * out_slab, sweep, temperature, function, slab)
+    else:
+        # Small slabs would waste lanes, so a tile turns them to lie side by side.
+        tile = new_tile(x)
+        sweep = side_by_side(classes, inner * width, width)
+        for i in range(0, outer, width):
+            count = min(width, outer - i)
+            split_columns(packed(x + i * slab, count, slab), tile, width)
+            ahead = distance(tile, x + (i + width) * slab)
+            for line in range(inner):
+                normalize_lines(tile + line * width, tile + line * width, sweep, temperature, function, ahead)
+            join_columns(tile, width, packed(out + i * out_slab, count, out_slab))
+
+
+@kernel
+def normalize(
+    x: Reals, out: RealsOut, outer: int, classes: int, inner: int, first: int, last: int,
+    temperature: float, function: int,
+) -> None:  # fmt: skip
+    normalize_slabs(at(x), at(out), outer, classes, inner, first, last, temperature, function)

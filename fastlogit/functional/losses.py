@@ -1,0 +1,231 @@
+"""Cross-entropy from logits, for many classes and for two."""
+
+import math
+import operator
+from contextlib import ExitStack
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._inputs.arrays import INDEX, NOTHING, as_numbers, as_weights, check_number, result_dtype, working_dtype
+from .._inputs.targets import check_distributions, check_indices, check_probabilities, sum_slack
+from .._kernels import losses as kernels
+from .._kernels.sigmoid import binary_loss
+from .blocks import flat, for_blocks, is_direct, memory_order
+
+Reduction = Literal["mean", "sum", "none"]
+
+
+def cross_entropy(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: int | None = None,
+    reduction: Reduction = "mean",
+) -> Any:
+    """Cross-entropy of `logits`, whose last axis holds the classes.
+
+    `target` holds a class index for each row, or has the shape of `logits` and holds probabilities.
+    The mean divides by the total weight of the rows that count; rows labelled `ignore_index` do not.
+    """
+    options = sample_weight, class_weight, label_smoothing, ignore_index, reduction
+    return _cross_entropy(logits, target, *options, with_gradient=False)[0]
+
+
+def cross_entropy_and_grad(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: int | None = None,
+    reduction: Reduction = "mean",
+) -> tuple[Any, np.ndarray]:
+    """`cross_entropy` and its gradient with respect to `logits`; for "none", each row's own gradient."""
+    options = sample_weight, class_weight, label_smoothing, ignore_index, reduction
+    return _cross_entropy(logits, target, *options, with_gradient=True)
+
+
+def binary_cross_entropy_with_logits(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_weight: ArrayLike | None = None,
+    reduction: Reduction = "mean",
+) -> Any:
+    """Cross-entropy between sigmoid(logits) and a `target` of the same shape, with values from 0 to 1.
+
+    `sample_weight` lines up with the first axes, and the mean divides by its total. `pos_weight`
+    multiplies the positive term, and lines up with the last axes.
+    """
+    return _binary(logits, target, sample_weight, pos_weight, reduction, with_gradient=False)[0]
+
+
+def binary_cross_entropy_with_logits_and_grad(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_weight: ArrayLike | None = None,
+    reduction: Reduction = "mean",
+) -> tuple[Any, np.ndarray]:
+    """`binary_cross_entropy_with_logits` and its gradient with respect to `logits`."""
+    return _binary(logits, target, sample_weight, pos_weight, reduction, with_gradient=True)
+
+
+def _check_reduction(reduction: str) -> None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+
+
+def _spread(weights: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    try:
+        return weights if weights.shape == shape else np.broadcast_to(weights, shape)
+    except ValueError:
+        raise ValueError(f"{name} of shape {weights.shape} does not fit {shape}") from None
+
+
+def _sample_weights(sample_weight: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = as_weights(sample_weight, "sample_weight")
+    return _spread(weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim)), shape, "sample_weight")
+
+
+def _read(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
+    return NOTHING[dtype, 1] if array is None else flat(array[index], dtype)
+
+
+def _outputs(wanted: bool, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+    return np.empty(shape, dtype) if wanted else None
+
+
+def _buffer(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
+    """Where a kernel writes a block of a fresh output. Only float16 needs a stand-in, which `_keep` copies."""
+    if array is None:
+        return NOTHING[dtype, 1]
+    return array[index].ravel() if array.dtype == dtype else np.empty(array[index].size, dtype)
+
+
+def _keep(array: np.ndarray | None, index: Any, buffer: np.ndarray) -> None:
+    if array is not None and array.dtype != buffer.dtype:
+        with np.errstate(over="ignore"):
+            array[index] = buffer.reshape(array[index].shape)
+
+
+def _reduced(reduction: str, total: float, weight: float, losses: Any, dtype: np.dtype) -> Any:
+    if reduction == "none":
+        return losses[()]
+    return dtype.type(total if reduction == "sum" else total / weight if weight else math.nan)
+
+
+def _cross_entropy(
+    logits: Any, target: Any, sample_weight: Any, class_weight: Any, smoothing: float, ignored: int | None,
+    reduction: str, with_gradient: bool,
+) -> tuple[Any, Any]:  # fmt: skip
+    logits, target = as_numbers(logits, "logits"), as_numbers(target, "target")
+    _check_reduction(reduction)
+    if not logits.ndim or not 0 < logits.shape[-1] < 2**31:
+        raise ValueError(f"logits needs from 1 to 2**31 - 1 classes on its last axis, but has shape {logits.shape}")
+    shape, classes, is_soft = logits.shape[:-1], logits.shape[-1], target.shape == logits.shape
+    if not is_soft and target.shape != shape:
+        raise ValueError(
+            f"target must have shape {shape} (class indices) or {logits.shape} (probabilities), not {target.shape}"
+        )
+    if ignored is not None and is_soft:
+        raise ValueError("ignore_index needs class indices; give a row of probabilities a sample_weight of 0")
+    if not is_soft and (target.dtype.kind == "f" or target.dtype == np.uint64):
+        check_indices(target, classes, "target", ignored)  # conversion could hide a bad one from the kernel
+    smoothing = check_number(smoothing, "label_smoothing", 0, 1, "[]") if smoothing else 0.0
+    dtype, stored = working_dtype(logits.dtype), result_dtype(logits.dtype)
+    weights, class_weights = _sample_weights(sample_weight, shape), NOTHING[dtype, 1]
+    if class_weight is not None:
+        class_weights = as_weights(class_weight, "class_weight").astype(dtype)
+        if class_weights.shape != (classes,):
+            raise ValueError(f"class_weight must have shape ({classes},), not {class_weights.shape}")
+    losses, gradient = _outputs(reduction == "none", shape, stored), _outputs(with_gradient, logits.shape, stored)
+    labels, soft = (None, target) if is_soft else (target, None)
+
+    factor = 1.0
+    if with_gradient and reduction == "mean":
+        total_weight = _total_weight(shape, target, weights, class_weights, ignored)
+        factor = 1 / total_weight if total_weight else 0.0
+    settings = smoothing, ignored is not None, operator.index(ignored or 0), sum_slack(target.dtype), factor
+
+    def run(index: Any) -> tuple[float, float, bool]:
+        block_losses, block_gradient = _buffer(losses, index, dtype), _buffer(gradient, index, dtype)
+        sums = kernels.cross_entropy[dtype](
+            flat(logits[index], dtype), classes, _read(labels, index, INDEX), _read(soft, index, dtype),
+            _read(weights, index, dtype), class_weights, *settings, block_losses, block_gradient,
+        )  # fmt: skip
+        _keep(losses, index, block_losses)
+        _keep(gradient, index, block_gradient)
+        return sums
+
+    direct = is_direct(logits, dtype) and is_direct(target, dtype if is_soft else INDEX) and weights is None
+    totals, counted, valid = zip(*for_blocks(run, shape, classes + 2, dtype, direct), strict=True)
+    if not all(valid):
+        check_distributions(target, "target") if is_soft else check_indices(target, classes, "target", ignored)
+    return _reduced(reduction, sum(totals), sum(counted), losses, stored), gradient
+
+
+def _total_weight(
+    shape: tuple[int, ...], target: np.ndarray, weights: np.ndarray | None, class_weights: np.ndarray,
+    ignored: int | None,
+) -> float:  # fmt: skip
+    """The mean's divisor, which the gradient needs before the kernel has added it up."""
+    if weights is None and ignored is None and not class_weights.size:
+        return math.prod(shape)
+
+    def run(index: Any) -> float:
+        block = target[index]
+        weight: Any = np.broadcast_to(1.0, block.shape[: len(shape)]) if weights is None else weights[index]
+        if class_weights.size and target.shape == shape:
+            weight = weight * class_weights.take(block.astype(INDEX, copy=False), mode="clip")
+        elif class_weights.size:
+            weight = weight * np.einsum("...k,k->...", block, class_weights)
+        return np.sum(weight if ignored is None else weight * (block != np.int64(ignored)), dtype=float)
+
+    line = target.size // max(math.prod(shape), 1)
+    return sum(for_blocks(run, shape, line, class_weights.dtype, direct=False))
+
+
+def _binary(
+    logits: Any, target: Any, sample_weight: Any, pos_weight: Any, reduction: str, with_gradient: bool
+) -> tuple[Any, Any]:
+    logits, target = as_numbers(logits, "logits"), as_numbers(target, "target")
+    _check_reduction(reduction)
+    if target.shape != logits.shape:
+        raise ValueError(f"target must have the shape of logits, {logits.shape}, not {target.shape}")
+    dtype, stored = working_dtype(logits.dtype), result_dtype(logits.dtype)
+    weights = _sample_weights(sample_weight, logits.shape)
+    positive = None if pos_weight is None else _spread(as_weights(pos_weight, "pos_weight"), logits.shape, "pos_weight")
+    total_weight = logits.size if weights is None else float(weights.sum(dtype=float))
+    factor = 1.0 if reduction != "mean" else 1 / total_weight if total_weight else 0.0
+    inputs = [logits, target, weights, positive]
+    transposed = logits.ndim > 1 and logits.flags.f_contiguous
+    if transposed:
+        inputs = [array if array is None else array.T for array in inputs]
+    shape = inputs[0].shape
+    losses, gradient = _outputs(reduction == "none", shape, stored), _outputs(with_gradient, shape, stored)
+
+    def run(index: Any) -> tuple[float, bool]:
+        block_losses, block_gradient = _buffer(losses, index, dtype), _buffer(gradient, index, dtype)
+        sums = binary_loss[dtype](*[_read(a, index, dtype) for a in inputs], factor, block_losses, block_gradient)
+        _keep(losses, index, block_losses)
+        _keep(gradient, index, block_gradient)
+        return sums
+
+    direct = all(array is None or is_direct(array, dtype) for array in inputs)
+    totals, valid = zip(*for_blocks(run, shape, 1, dtype, direct), strict=True)
+    if not all(valid):
+        check_probabilities(target, "target")
+    if transposed:
+        losses, gradient = (array if array is None else array.T for array in (losses, gradient))
+    return _reduced(reduction, sum(totals), total_weight, losses, stored), gradient
