@@ -18,7 +18,7 @@ from ._kernels import losses as loss_kernels
 from ._kernels import sigmoid as sigmoid_kernels
 from ._kernels import softmax as softmax_kernels
 from ._kernels.elementary import logit, sigmoid_pair, softplus_pair
-from ._kernels.jit import routine
+from ._kernels.jit import SOLO, routine
 from .functional import losses, sigmoid, softmax
 
 _EXACT = {"fastmath": False, "error_model": "numpy"}
@@ -89,7 +89,7 @@ def _normalized(x: Any, real: Any, axis: int, temperature: float, function: int)
         inner *= x.shape[other] if other > axis else 1
     result = np.empty(outer * inner if function == softmax_kernels.LOGSUMEXP else x.size, real)
     if x.size:
-        _normalize(_flat(x, real), result, outer, x.shape[axis], inner, 0, inner, float(temperature), function)
+        _normalize(SOLO, _flat(x, real), result, x.shape[axis], inner, float(temperature), function)
     else:
         result.fill(-math.inf)
     return result
@@ -129,7 +129,7 @@ def _overload_elementwise(public: Callable[..., Any], function: int, on_scalar: 
 
         def on_array(x, out=None):
             result = np.empty(x.shape, real)
-            _transform(_flat(x, real), result.ravel(), function)
+            _transform(SOLO, _flat(x, real), result.ravel(), function)
             return _delivered(result, out)
 
         return on_array
@@ -189,12 +189,12 @@ def _cross_entropy_overload(
             raise ValueError("target must hold a class index, or without ignore_index probabilities, for each row")
         rows = logits.size // classes
         each = np.empty(rows if keeps else 0, real)
-        total, weight, valid = _cross_entropy(
-            _flat(logits, real), classes, labels, soft, _weights(sample_weight, real, rows),
+        total, weight, invalid = _cross_entropy(
+            SOLO, _flat(logits, real), classes, labels, soft, _weights(sample_weight, real, rows),
             _weights(class_weight, real, classes), float(label_smoothing), ignore_index is not None,
             _flat(ignore_index, np.int64).sum(), 1e-4, 1.0, each, each[:0],
         )  # fmt: skip
-        if not valid:
+        if invalid:
             raise ValueError("target holds a class index out of range, or probabilities that do not sum to 1")
         return reduce(real(total), real(weight), each, shape)
 
@@ -213,10 +213,10 @@ def _binary_overload(logits, target, sample_weight=None, pos_weight=None, reduct
             raise ValueError("target must have the shape of logits")
         weights = _spread(sample_weight, real, shape, x.size, True)
         each = np.empty(x.size if keeps else 0, real)
-        total, valid = _binary_loss(
-            x, _flat(target, real), weights, _spread(pos_weight, real, shape, x.size, False), 1.0, each, each[:0]
+        total, invalid = _binary_loss(
+            SOLO, x, _flat(target, real), weights, _spread(pos_weight, real, shape, x.size, False), 1.0, each, each[:0]
         )
-        if not valid:
+        if invalid:
             raise ValueError("target must lie between 0 and 1")
         weight = x.size if sample_weight is None else weights.astype(np.float64).sum()
         return reduce(real(total), real(weight), each, shape)

@@ -1,25 +1,35 @@
-"""Runs GIL-free kernels on a pool of threads, with results in a fixed order."""
+"""Decides how many threads a kernel gets, and keeps the helpers that `simd.fork` posts its parts to."""
 
 import math
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
 
-T = TypeVar("T")
-Ranges = Iterator[tuple[int, int]]
+import numpy as np
+
+from ._kernels.helpers import stand_by
+from ._kernels.jit import SOLO, Team
+from ._kernels.simd import BOARD_SIZE
 
 # Costs are rough nanoseconds on one core.
-WORTH_A_THREAD = 40_000
-LONGEST_CALL = 50_000_000  # compiled code ignores Ctrl-C, so no call should run longer
+WORTH_A_PART = 2_500
+LONG_PART = 100_000  # above this, finer parts even out a slow or late thread
+LONGEST_CALL = 200_000_000  # compiled code ignores Ctrl-C, so a fit makes no longer call
+PATIENCE = 10_000  # polls, about 0.3 ms, before an idle helper goes to sleep
 
 _chosen: int | None = None
-_this_thread = threading.local()
+
+
+class _ThisThread(threading.local):
+    serial = False
+
+
+_this_thread = _ThisThread()
 
 
 def _cpu_quota() -> float:
@@ -39,19 +49,37 @@ def _default() -> int:
     return int(min(cores, _cpu_quota(), *(int(text) for text in settings if text.isdigit() and int(text))))
 
 
-@cache
-def _pool(workers: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(workers, thread_name_prefix="fastlogit")
+class _Crew:
+    """Helper threads, and the board on which they look for work."""
 
+    def __init__(self, helpers: int) -> None:
+        self._board = np.zeros(BOARD_SIZE, np.int64)
+        self.board_address = self._board.ctypes.data
+        self.asleep = list(range(helpers))  # a list, for its atomic pop and append
+        self._pool = ThreadPoolExecutor(helpers, thread_name_prefix="fastlogit")
+        self._stand_by = stand_by[()]
+
+    def wake(self, count: int) -> None:
+        # IndexError: all are awake. RuntimeError: the interpreter is exiting, and the caller works alone.
+        with suppress(IndexError, RuntimeError):
+            for _ in range(count):
+                self._pool.submit(self._serve, self.asleep.pop())
+
+    def _serve(self, helper: int) -> None:
+        self._stand_by(self.board_address, PATIENCE)
+        self.asleep.append(helper)
+
+
+_crews: dict[int, _Crew] = {}
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_crews.clear)
     os.register_at_fork(after_in_child=_default.cache_clear)
 
 
 def get_num_threads() -> int:
     """The number of threads that one call may use."""
-    return 1 if getattr(_this_thread, "serial", False) else _chosen or _default()
+    return 1 if _this_thread.serial else _chosen or _default()
 
 
 def set_num_threads(n: int) -> None:
@@ -64,67 +92,25 @@ def set_num_threads(n: int) -> None:
     if operator.index(n) < 1:
         raise ValueError(f"the number of threads must be at least 1, not {n}")
     _chosen = operator.index(n)
-    _pool.cache_clear()
 
 
 @contextmanager
 def serial() -> Iterator[None]:
     """Keep this thread's calls off the pool, as when something else already fills the cores."""
-    before, _this_thread.serial = getattr(_this_thread, "serial", False), True
+    before, _this_thread.serial = _this_thread.serial, True
     try:
         yield
     finally:
         _this_thread.serial = before
 
 
-def share(
-    task: Callable[[Ranges], T], count: int, cost: float, *, longest: float = math.inf, multiple: int = 1
-) -> list[T]:
-    """Split `count` items of the given `cost` each into one part a thread, and return each part's result.
-
-    `task` gets its part as consecutive (start, stop) ranges of at most `longest` items, which begin at
-    multiples of `multiple`. However this returns, no thread is still working.
-    """
-    step = max(int(min(longest, LONGEST_CALL / cost) // multiple), 1) * multiple
-    parts = int(count * cost // WORTH_A_THREAD)
-    threads = get_num_threads() if parts > 1 else 1
-    size = max(math.ceil(count / min(max(parts, 1), threads) / multiple), 1) * multiple
-    abandoned = False
-
-    def ranges(first: int) -> Ranges:
-        last = min(first + size, count)
-        for start in range(first, last, step):
-            if abandoned:
-                raise CancelledError
-            yield start, min(start + step, last)
-
-    if size >= count:
-        return [task(ranges(0))]
-
-    results: list[Any] = [None] * math.ceil(count / size)
-    unclaimed = iter(range(len(results)))
-
-    def work() -> None:
-        for part in unclaimed:
-            results[part] = task(ranges(part * size))
-
-    helpers = []
-    try:
-        with suppress(RuntimeError):  # at interpreter exit the pool refuses, and the caller does it all
-            for _ in results[1:]:
-                helpers.append(_pool(threads - 1).submit(work))
-        work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    except BaseException:
-        abandoned = True
-        wait([helper for helper in helpers if not helper.cancel()])
-        raise
-    return results
-
-
-def for_ranges(task: Callable[[int, int], T], count: int, cost: float, **limits: Any) -> list[T]:
-    """Like `share`, for a task that takes one range at a time."""
-    parts = share(lambda ranges: [task(*bounds) for bounds in ranges], count, cost, **limits)
-    return [result for part in parts for result in part]
+def team_for(cost: float, most: int = 0) -> Team:
+    """The team for a kernel call of this cost. Kernels with a workspace for each part allow `most` parts."""
+    if cost < 2 * WORTH_A_PART or most == 1 or (threads := get_num_threads()) == 1:
+        return SOLO
+    crew = _crews.get(threads) or _crews.setdefault(threads, _Crew(threads - 1))
+    parts = min(int(cost // WORTH_A_PART), threads)
+    if crew.asleep:
+        crew.wake(parts - threads + len(crew.asleep))
+    parts *= max(min(int(cost // (threads * LONG_PART)), 4), 1)
+    return crew.board_address, min(parts, most or parts), -1

@@ -4,7 +4,7 @@ import math
 from functools import reduce
 from typing import NamedTuple
 
-from .simd import Value, absolute, as_float, as_integer, emitter, fma, like, maximum, minimum, where
+from .simd import Value, Variable, when, any_lane, absolute, as_float, as_integer, emitter, fma, like, maximum, minimum, where
 
 
 class _Format(NamedTuple):
@@ -63,19 +63,21 @@ def _log_of_sum(offset: Value | float, x: Value) -> Value:
     """log(offset + x) for an offset of 0 or 1, without losing what the sum rounds away."""
     form = _FORMATS[x.bits]
     total = offset + x
-    subnormal = total < 2.0 ** (1 - form.bias)
-    bits = as_integer(where(subnormal, total * 2.0**form.mantissa_bits, total))
+    normal, lost, shift = Variable(total), Variable(x - (total - offset)), Variable(like(0, x))
+    tiny = total < 2.0 ** (1 - form.bias)
+    with when(any_lane(tiny | (total > 2.0**64)), likely=False):
+        normal.value = where(tiny, total * 2.0**form.mantissa_bits, total)
+        lost.value = where(total > 2.0**64, 0, lost.value)
+        shift.value = where(total == math.inf, -total, where(tiny, form.mantissa_bits, shift.value))
+        shift.value = where(total == 0, math.inf, where(total < 0, math.nan, shift.value))
+        normal.value = where((total <= 0) | (total == math.inf), 1, normal.value)
     # Split into 2**exponent * mantissa, with the mantissa from 3/4 to 3/2.
-    biased = (bits + (1 << (form.mantissa_bits - 1))) >> form.mantissa_bits
-    mantissa = as_float(bits - ((biased - form.bias) << form.mantissa_bits))
+    bits, one = as_integer(normal.value), as_integer(like(1, x))
+    power = (bits + (1 << (form.mantissa_bits - 1))) & -(1 << form.mantissa_bits)
     whole = like(2.0**form.mantissa_bits, x)
-    exponent = as_float(biased | as_integer(whole)) - (whole + form.bias)
-    exponent = where(subnormal, exponent - form.mantissa_bits, exponent)
-    lost = (x - (total - offset)) * as_float((2 * form.bias - biased) << form.mantissa_bits)
-    fraction = (mantissa - 1) + where(absolute(exponent) < 64, lost, 0)
-    result = fma(exponent, form.ln2_high, fma(exponent, form.ln2_low, _log1p_near_zero(fraction)))
-    beyond = where(total == 0, -math.inf, where(total < 0, math.nan, total))
-    return where((total > 0) & (total < math.inf), result, beyond)
+    exponent = as_float((power >> form.mantissa_bits) | as_integer(whole)) - (whole + form.bias) - shift.value
+    fraction = fma(lost.value, as_float(2 * one - power), as_float(bits - power + one) - 1)
+    return fma(exponent, math.log(2), _log1p_near_zero(fraction))
 
 
 @emitter

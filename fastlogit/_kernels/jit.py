@@ -54,6 +54,8 @@ DoublesOut = Annotated[np.ndarray, lambda *_: array_of(types.float64, written=Tr
 DoublesOut2 = Annotated[np.ndarray, lambda *_: array_of(types.float64, 2, written=True)]
 Indices = Annotated[np.ndarray, lambda *_: array_of(types.int64)]
 Indices2 = Annotated[np.ndarray, lambda *_: array_of(types.int64, 2)]
+Team = Annotated[tuple[int, int, int], lambda *_: types.UniTuple(types.int64, 3)]  # see `simd.fork`
+SOLO: Team = (0, 1, 0)
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 from .elementary import log1p
-from .jit import Indices, Reals, RealsOut, kernel
+from .jit import Indices, Reals, RealsOut, Team, kernel
 from .lines import (
     Sweep, below, exponentiate, interleaved, line_sums, peak, side_by_side, steps, times, undefined_if_empty,
 )  # fmt: skip
 from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
 from .simd import (
-    Pointer, Value, Variable, Vector, absolute, any_lane, at, distance, either, emitter, gather, lane_numbers,
+    Pointer, Value, Variable, Vector, absolute, any_lane, at, distance, either, emitter, fork, gather, lane_numbers,
     lanes, like, load_part, splat, store, store_part, sum_lanes, when, where, widen,
 )  # fmt: skip
 
@@ -84,18 +84,19 @@ def _look_up(table: Pointer, offsets: Value, tiled: Value, offset: Value) -> Val
 
 @kernel
 def cross_entropy(
-    logits: Reals, classes: int, labels: Indices, soft: Reals, sample_weights: Reals, class_weights: Reals,
+    team: Team, logits: Reals, classes: int, labels: Indices, soft: Reals, sample_weights: Reals, class_weights: Reals,
     smoothing: float, ignores: bool, ignored_label: int, slack: float, factor: float, losses: RealsOut,
     gradient: RealsOut,
-) -> tuple[float, float, bool]:  # fmt: skip
-    """The sum of the rows' losses, the sum of their weights, and whether every target was valid.
+) -> tuple[float, float, float]:  # fmt: skip
+    """The sum of the rows' losses, the sum of their weights, and 0 only if every target was valid.
 
     Matrices come flattened. One of `labels` and `soft` is empty; so may be the weights and the outputs. A soft row must sum to 1
     within `slack`. The gradient is multiplied by `factor`.
     """
-    rows, width = logits.size // classes, lanes(logits)
+    _, start, stop = fork(team, logits.size // classes)
+    width = lanes(logits)
     is_soft, is_weighted, has_gradient = soft.size > 0, class_weights.size > 0, gradient.size > 0
-    tiled = classes <= TILE_ROWS
+    tiled = classes <= TILE_ROWS and 4 * (stop - start) >= width
     group = width if tiled else 1
     sweep = side_by_side(classes, width, width) if tiled else interleaved(classes, 1, logits)
     x, target, weights = new_tile(at(logits)), new_tile(at(logits)), new_tile(at(logits))
@@ -109,8 +110,8 @@ def cross_entropy(
     zero = splat(0, x)
     total_loss = total_weight = widen(zero)
     invalid = zero != 0
-    for row in range(0, rows, group):
-        count, first = min(group, rows - row), row * classes
+    for row in range(start, stop, group):
+        count, first = min(group, stop - row), row * classes
         if tiled:
             split_columns(packed(at(logits, first), count, classes), x, width)
             if is_soft:
@@ -156,4 +157,4 @@ def cross_entropy(
             _to_gradient(out, sweep, others, mass, spot, on_label, shares, times(scale, factor / (1 + others)))
             if tiled:
                 join_columns(out, width, packed(at(gradient, first), count, classes))
-    return sum_lanes(total_loss), sum_lanes(total_weight), not any_lane(invalid)
+    return sum_lanes(total_loss), sum_lanes(total_weight), widen(any_lane(invalid))

@@ -1,33 +1,29 @@
 """The sigmoid family and the binary loss, element by element."""
 
 from .elementary import logit, sigmoid_pair, softplus_pair
-from .jit import Reals, RealsOut, helper, kernel
+from .jit import Reals, RealsOut, Team, kernel
 from .lines import interleaved, line_sums, times
 from .simd import Pointer, Value, Variable, at, emitter, lane_numbers, lanes, load_part, store_part, when, where
-from .simd import any_lane, max_lanes, splat
+from .simd import any_lane, fork, widen, max_lanes, splat
 
 SIGMOID, LOG_SIGMOID, LOGIT = range(3)
 
 
-@helper
-def transform_run(x: Pointer, out: Pointer, count: int, function: int) -> None:
-    for start in range(0, count, lanes(x)):
-        value = load_part(x + start, count - start, 0.5)
+@kernel
+def transform(team: Team, x: Reals, out: RealsOut, function: int) -> None:
+    _, start, stop = fork(team, x.size, lanes(x))
+    for i in range(start, stop, lanes(x)):
+        value = load_part(at(x, i), stop - i, 0.5)
         if function == SIGMOID:
             value = sigmoid_pair(value)[0]
         elif function == LOG_SIGMOID:
             value = -softplus_pair(value)[1]
         else:
             value = logit(value)
-        store_part(out + start, count - start, value)
+        store_part(at(out, i), stop - i, value)
 
 
-@kernel
-def transform(x: Reals, out: RealsOut, function: int) -> None:
-    transform_run(at(x), at(out), x.size, function)
-
-
-def optional(array: Reals, offset: Value, used: Value, default: float) -> Value:
+def _optional(array: Reals, offset: Value, used: Value, default: float) -> Value:
     """A vector of an array that is empty when the caller gave none."""
     vector = Variable(splat(default, array))
     with when(array.shape[0] > 0):
@@ -36,17 +32,18 @@ def optional(array: Reals, offset: Value, used: Value, default: float) -> Value:
 
 
 @emitter
-def binary_loss_run(
-    logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
+def _binary_loss(
+    start: Value, stop: Value, logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
     gradient: RealsOut,
 ) -> tuple[Value, Value]:  # fmt: skip
     valid = Variable(splat(0, logits) == 0)
 
     def terms(offset: Value, used: Value) -> list[Value]:
+        offset += start
         x, target = load_part(at(logits) + offset, used, 0), load_part(at(targets) + offset, used, 0)
         valid.value &= (target >= 0) & (target <= 1)
-        weight = where(lane_numbers(x) < used, optional(weights, offset, used, 1), 0)
-        negative, positive = weight * (1 - target), weight * target * optional(pos_weights, offset, used, 1)
+        weight = where(lane_numbers(x) < used, _optional(weights, offset, used, 1), 0)
+        negative, positive = weight * (1 - target), weight * target * _optional(pos_weights, offset, used, 1)
         if_negative, if_positive = softplus_pair(x)
         loss = times(negative, if_negative) + times(positive, if_positive)
         with when(losses.shape[0] > 0):
@@ -56,17 +53,18 @@ def binary_loss_run(
             store_part(at(gradient) + offset, used, (times(negative, p) - times(positive, complement)) * factor)
         return [loss]
 
-    (total,) = line_sums(interleaved(logits.shape[0], 1, logits), logits, 1, terms)
-    return max_lanes(total), ~any_lane(~valid.value)
+    (total,) = line_sums(interleaved(stop - start, 1, logits), logits, 1, terms)
+    return widen(max_lanes(total)), widen(any_lane(~valid.value))
 
 
 @kernel
 def binary_loss(
-    logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
+    team: Team, logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
     gradient: RealsOut,
-) -> tuple[float, bool]:  # fmt: skip
-    """The weighted sum of the losses, and whether every target lay in [0, 1].
+) -> tuple[float, float]:  # fmt: skip
+    """The weighted sum of the losses, and a number that is 0 only if every target lay in [0, 1].
 
     The weights and the outputs may be empty. The gradient is multiplied by `factor`.
     """
-    return binary_loss_run(logits, targets, weights, pos_weights, factor, losses, gradient)
+    _, start, stop = fork(team, logits.size, lanes(logits))
+    return _binary_loss(start, stop, logits, targets, weights, pos_weights, factor, losses, gradient)

@@ -1,10 +1,10 @@
 """Softmax, log-softmax and logsumexp along the middle axis of an (outer, classes, inner) array."""
 
 from .elementary import log1p
-from .jit import Reals, RealsOut, helper, kernel, routine
+from .jit import Reals, RealsOut, Team, kernel, routine
 from .lines import Sweep, exponentiate, interleaved, peak, side_by_side, steps, undefined_if_empty
 from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
-from .simd import Pointer, Vector, at, distance, emitter, where, lanes, load_part, store_part
+from .simd import Pointer, Vector, at, fork, distance, emitter, where, lanes, load_part, store_part
 
 SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = range(3)
 
@@ -39,42 +39,34 @@ def normalize_lines(
         store_part(out, sweep.period, top + log_total * temperature)
 
 
-@helper
-def normalize_slabs(
-    x: Pointer, out: Pointer, outer: int, classes: int, inner: int, first: int, last: int,
-    temperature: float, function: int,
-) -> None:  # fmt: skip
-    """Lines `first` to `last` of each slab; slabs narrower than a vector are always done whole."""
-    width, slab = lanes(x), classes * inner
+@kernel
+def normalize(
+    team: Team, logits: Reals, results: RealsOut, classes: int, inner: int, temperature: float, function: int
+) -> None:
+    """`results` is laid out like `logits`, and may be them; for LOGSUMEXP it lacks the class axis."""
+    x, out, width, slab = at(logits), at(results), lanes(logits), classes * inner
     out_slab = inner if function == LOGSUMEXP else slab
+    groups = (inner + width - 1) // width
+    _, start, stop = fork(team, logits.size // slab * groups)
     if inner >= width:
-        for i in range(outer):
-            for line in range(first, last, width):
-                sweep = side_by_side(classes, inner, min(width, last - line))
-                ahead = width if line + width < last else slab - line
-                normalize_lines(
-                    x + (i * slab + line), out + (i * out_slab + line), sweep, temperature, function, ahead
-                )
-    elif slab > TILE_ROWS or 4 * outer < width:
+        i, line = start // groups, start % groups * width
+        for _ in range(start, stop):
+            sweep = side_by_side(classes, inner, min(width, inner - line))
+            ahead = width if line + width < inner else slab - line
+            normalize_lines(x + (i * slab + line), out + (i * out_slab + line), sweep, temperature, function, ahead)
+            i, line = (i, line + width) if line + width < inner else (i + 1, 0)
+    elif slab > TILE_ROWS or 4 * (stop - start) < width:
         sweep = interleaved(classes, inner, x)
-        for i in range(outer):
+        for i in range(start, stop):
             normalize_lines(x + i * slab, out + i * out_slab, sweep, temperature, function, slab)
     else:
         # Small slabs would waste lanes, so a tile turns them to lie side by side.
         tile = new_tile(x)
         sweep = side_by_side(classes, inner * width, width)
-        for i in range(0, outer, width):
-            count = min(width, outer - i)
+        for i in range(start, stop, width):
+            count = min(width, stop - i)
             split_columns(packed(x + i * slab, count, slab), tile, width)
             ahead = distance(tile, x + (i + width) * slab)
             for line in range(inner):
                 normalize_lines(tile + line * width, tile + line * width, sweep, temperature, function, ahead)
             join_columns(tile, width, packed(out + i * out_slab, count, out_slab))
-
-
-@kernel
-def normalize(
-    x: Reals, out: RealsOut, outer: int, classes: int, inner: int, first: int, last: int,
-    temperature: float, function: int,
-) -> None:  # fmt: skip
-    normalize_slabs(at(x), at(out), outer, classes, inner, first, last, temperature, function)

@@ -12,7 +12,8 @@ from .._inputs.arrays import INDEX, NOTHING, as_numbers, as_weights, check_numbe
 from .._inputs.targets import check_distributions, check_indices, check_probabilities, sum_slack
 from .._kernels import losses as kernels
 from .._kernels.sigmoid import binary_loss
-from .blocks import flat, for_blocks, is_direct, memory_order
+from .._threads import team_for
+from .blocks import COST, blocks, deliver, is_direct, read, room
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -98,25 +99,8 @@ def _sample_weights(sample_weight: Any, shape: tuple[int, ...]) -> np.ndarray | 
     return _spread(weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim)), shape, "sample_weight")
 
 
-def _read(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
-    return NOTHING[dtype, 1] if array is None else flat(array[index], dtype)
-
-
 def _outputs(wanted: bool, shape: tuple[int, ...], dtype: np.dtype) -> Any:
     return np.empty(shape, dtype) if wanted else None
-
-
-def _buffer(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
-    """Where a kernel writes a block of a fresh output. Only float16 needs a stand-in, which `_keep` copies."""
-    if array is None:
-        return NOTHING[dtype, 1]
-    return array[index].ravel() if array.dtype == dtype else np.empty(array[index].size, dtype)
-
-
-def _keep(array: np.ndarray | None, index: Any, buffer: np.ndarray) -> None:
-    if array is not None and array.dtype != buffer.dtype:
-        with np.errstate(over="ignore"):
-            array[index] = buffer.reshape(array[index].shape)
 
 
 def _reduced(reduction: str, total: float, weight: float, losses: Any, dtype: np.dtype) -> Any:
@@ -158,21 +142,20 @@ def _cross_entropy(
         factor = 1 / total_weight if total_weight else 0.0
     settings = smoothing, ignored is not None, operator.index(ignored or 0), sum_slack(target.dtype), factor
 
-    def run(index: Any) -> tuple[float, float, bool]:
-        block_losses, block_gradient = _buffer(losses, index, dtype), _buffer(gradient, index, dtype)
-        sums = kernels.cross_entropy[dtype](
-            flat(logits[index], dtype), classes, _read(labels, index, INDEX), _read(soft, index, dtype),
-            _read(weights, index, dtype), class_weights, *settings, block_losses, block_gradient,
+    direct = is_direct(logits, dtype) and is_direct(target, dtype if is_soft else INDEX)
+    total = counted = 0.0
+    for index in [...] if direct and (weights is None or is_direct(weights, dtype)) else blocks(shape, classes):
+        block, each, slopes = read(logits, index, dtype), room(losses, index, dtype), room(gradient, index, dtype)
+        loss, weight, invalid = kernels.cross_entropy[dtype](
+            team_for(block.size * COST[dtype]), block, classes, read(labels, index, INDEX), read(soft, index, dtype),
+            read(weights, index, dtype), class_weights, *settings, each, slopes,
         )  # fmt: skip
-        _keep(losses, index, block_losses)
-        _keep(gradient, index, block_gradient)
-        return sums
-
-    direct = is_direct(logits, dtype) and is_direct(target, dtype if is_soft else INDEX) and weights is None
-    totals, counted, valid = zip(*for_blocks(run, shape, classes + 2, dtype, direct), strict=True)
-    if not all(valid):
-        check_distributions(target, "target") if is_soft else check_indices(target, classes, "target", ignored)
-    return _reduced(reduction, sum(totals), sum(counted), losses, stored), gradient
+        if invalid:
+            check_distributions(target, "target") if is_soft else check_indices(target, classes, "target", ignored)
+        deliver(losses, index, each)
+        deliver(gradient, index, slopes)
+        total, counted = total + loss, counted + weight
+    return _reduced(reduction, total, counted, losses, stored), gradient
 
 
 def _total_weight(
@@ -183,7 +166,7 @@ def _total_weight(
     if weights is None and ignored is None and not class_weights.size:
         return math.prod(shape)
 
-    def run(index: Any) -> float:
+    def of_block(index: Any) -> float:
         block = target[index]
         weight: Any = np.broadcast_to(1.0, block.shape[: len(shape)]) if weights is None else weights[index]
         if class_weights.size and target.shape == shape:
@@ -192,8 +175,7 @@ def _total_weight(
             weight = weight * np.einsum("...k,k->...", block, class_weights)
         return np.sum(weight if ignored is None else weight * (block != np.int64(ignored)), dtype=float)
 
-    line = target.size // max(math.prod(shape), 1)
-    return sum(for_blocks(run, shape, line, class_weights.dtype, direct=False))
+    return sum(map(of_block, blocks(shape)))
 
 
 def _binary(
@@ -215,17 +197,16 @@ def _binary(
     shape = inputs[0].shape
     losses, gradient = _outputs(reduction == "none", shape, stored), _outputs(with_gradient, shape, stored)
 
-    def run(index: Any) -> tuple[float, bool]:
-        block_losses, block_gradient = _buffer(losses, index, dtype), _buffer(gradient, index, dtype)
-        sums = binary_loss[dtype](*[_read(a, index, dtype) for a in inputs], factor, block_losses, block_gradient)
-        _keep(losses, index, block_losses)
-        _keep(gradient, index, block_gradient)
-        return sums
-
-    direct = all(array is None or is_direct(array, dtype) for array in inputs)
-    totals, valid = zip(*for_blocks(run, shape, 1, dtype, direct), strict=True)
-    if not all(valid):
-        check_probabilities(target, "target")
+    total = 0.0
+    for index in [...] if all(array is None or is_direct(array, dtype) for array in inputs) else blocks(shape):
+        arrays = [read(array, index, dtype) for array in inputs]
+        each, slopes = room(losses, index, dtype), room(gradient, index, dtype)
+        loss, invalid = binary_loss[dtype](team_for(2 * arrays[0].size * COST[dtype]), *arrays, factor, each, slopes)
+        if invalid:
+            check_probabilities(target, "target")
+        deliver(losses, index, each)
+        deliver(gradient, index, slopes)
+        total += loss
     if transposed:
         losses, gradient = (array if array is None else array.T for array in (losses, gradient))
-    return _reduced(reduction, sum(totals), total_weight, losses, stored), gradient
+    return _reduced(reduction, total, total_weight, losses, stored), gradient

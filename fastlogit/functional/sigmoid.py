@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from .._inputs.arrays import DOUBLE, SINGLE, as_numbers, with_output, working_dtype
 from .._kernels.sigmoid import LOG_SIGMOID, LOGIT, SIGMOID, transform
-from .blocks import SMALL, flat, for_blocks, is_direct, memory_order, written
+from .._threads import team_for
+from .blocks import COST, blocks, deliver, is_direct, memory_order, read, room
 
 
 def sigmoid(x: ArrayLike, *, out: np.ndarray | None = None) -> Any:
@@ -27,18 +28,16 @@ def logit(p: ArrayLike, *, out: np.ndarray | None = None) -> Any:
 
 def _apply(function: int, x: np.ndarray, out: np.ndarray | None) -> Any:
     dtype = x.dtype
-    if out is None and x.size <= SMALL and (dtype is SINGLE or dtype is DOUBLE):
+    if out is None and dtype in COST and x.flags.c_contiguous:
         result = np.empty(x.shape, dtype)
-        transform[dtype](x.ravel(), result.ravel(), function)
+        transform[dtype](team_for(x.size * COST[dtype]), x.ravel(), result.ravel(), function)
         return result if x.ndim else result[()]
 
     x, result = with_output(x, out)
     dtype, order = working_dtype(dtype), memory_order(x)
     source, target = x.transpose(order), result.transpose(order)
-
-    def run(index: Any) -> None:
-        with written(target[index], dtype) as block:
-            transform[dtype](flat(source[index], dtype), block, function)
-
-    for_blocks(run, source.shape, 1, dtype, is_direct(source, dtype) and is_direct(target, dtype))
+    for index in [...] if is_direct(source, dtype) and is_direct(target, dtype) else blocks(source.shape):
+        buffer = room(target, index, dtype)
+        transform[dtype](team_for(buffer.size * COST[dtype]), read(source, index, dtype), buffer, function)
+        deliver(target, index, buffer)
     return out if out is not None else result if x.ndim else result[()]

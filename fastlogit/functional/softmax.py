@@ -8,47 +8,50 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from .._inputs.arrays import DOUBLE, SINGLE, as_numbers, check_number, result_dtype, with_output, working_dtype
-from .._kernels.simd import VECTOR_BYTES
 from .._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalize
-from .._threads import for_ranges
-from .blocks import CONVERTED_BLOCK, ELEMENT_COST, SMALL, flat, for_blocks, is_direct, memory_order, written
+from .._threads import team_for
+from .blocks import BLOCK, COST, blocks, deliver, is_direct, memory_order, read, room
 
 Axis = int | tuple[int, ...] | None
+LONG_LINE = 2 * BLOCK
 
 
 def softmax(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, out: np.ndarray | None = None) -> Any:
     """exp(x / temperature), scaled to sum to 1 over `axis`. `out` may be `x`."""
-    return _apply(SOFTMAX, as_numbers(x, "x"), axis, temperature, out)
+    return _apply(SOFTMAX, x, axis, temperature, out)
 
 
 def log_softmax(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, out: np.ndarray | None = None) -> Any:
     """The log of `softmax`, accurate even for a probability next to 1. `out` may be `x`."""
-    return _apply(LOG_SOFTMAX, as_numbers(x, "x"), axis, temperature, out)
+    return _apply(LOG_SOFTMAX, x, axis, temperature, out)
 
 
 def logsumexp(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, keepdims: bool = False) -> Any:
     """temperature * log(sum(exp(x / temperature))) over `axis`: a smooth maximum."""
+    result = _direct(LOGSUMEXP, x, axis, temperature)
+    if result is not None:
+        return np.expand_dims(result, axis) if keepdims else result[()]
     x = as_numbers(x, "x")
-    if _is_small(x, axis, temperature):
-        result = np.empty(x.shape[:-1], x.dtype)
-        classes = x.shape[-1]
-        normalize[x.dtype](x.ravel(), result.ravel(), x.size // classes, classes, 1, 0, 1, temperature, LOGSUMEXP)
-        return result[..., None] if keepdims else result[()]
-    axes, temperature = _axes(x, axis), _checked(temperature)
-    result = _smooth_maximum(x, axes, temperature, result_dtype(x.dtype))
+    axes = _axes(x, axis)
+    result = _smooth_maximum(x, axes, _checked(temperature), result_dtype(x.dtype))
     return result if keepdims else result.squeeze(axes)[()]
 
 
-def _is_small(x: np.ndarray, axis: Axis, temperature: float) -> bool:
-    """Whether the call is one for which checks and planning would take longer than the work."""
-    dtype = x.dtype
-    return (
-        (dtype is SINGLE or dtype is DOUBLE)
-        and 1 < x.size <= SMALL
-        and axis in (-1, x.ndim - 1)
-        and type(temperature) is float
-        and 1e-30 < temperature < 1e30
-    )
+def _direct(function: int, x: Any, axis: Any, temperature: float) -> np.ndarray | None:
+    """The usual call, which needs no planning. None for any other."""
+    if type(x) is not np.ndarray or type(axis) is not int or type(temperature) is not float:
+        return None
+    shape, dtype, size = x.shape, x.dtype, x.size
+    if not (dtype in COST and size and -x.ndim <= axis < x.ndim and 1e-30 < temperature < 1e30):
+        return None
+    classes = shape[axis]
+    if not x.flags.c_contiguous:
+        return None
+    after = () if axis == -1 else shape[axis + 1 :]
+    result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
+    inner = math.prod(after) if after else 1
+    normalize[dtype](team_for(size * COST[dtype]), x.ravel(), result.ravel(), classes, inner, temperature, function)
+    return result
 
 
 def _checked(temperature: float) -> float:
@@ -61,12 +64,10 @@ def _axes(x: np.ndarray, axis: Axis) -> tuple[int, ...]:
     return normalize_axis_tuple(axis, x.ndim)
 
 
-def _apply(function: int, x: np.ndarray, axis: Axis, temperature: float, out: np.ndarray | None) -> Any:
-    if out is None and _is_small(x, axis, temperature):
-        shape, dtype = x.shape, x.dtype
-        result = np.empty(shape, dtype)
-        normalize[dtype](x.ravel(), result.ravel(), x.size // shape[-1], shape[-1], 1, 0, 1, temperature, function)
+def _apply(function: int, x: Any, axis: Axis, temperature: float, out: np.ndarray | None) -> Any:
+    if out is None and (result := _direct(function, x, axis, temperature)) is not None:
         return result
+    x = as_numbers(x, "x")
     axes, temperature = _axes(x, axis), _checked(temperature)
     x, result = with_output(x, out)
     if x.size:
@@ -78,18 +79,11 @@ def _smooth_maximum(x: np.ndarray, axes: tuple[int, ...], temperature: float, dt
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     if not x.size:
         return np.full(shape, -np.inf, dtype)
-    lines = math.prod(shape)
-    if lines < 32 and x.size // lines > 2 * CONVERTED_BLOCK:
-        # A few long lines are cut into pieces, which threads can share and a buffer can hold.
-        axis = next(axis for axis in memory_order(x) if axis in axes and x.shape[axis] > 1)
-        size = x.size // x.shape[axis]
-
-        def piece(start: int, stop: int) -> np.ndarray:
-            part = x[(slice(None),) * axis + (slice(start, stop),)]
-            return _smooth_maximum(part, axes, temperature, working_dtype(x.dtype))
-
-        longest = 2 * CONVERTED_BLOCK * lines // size
-        x = np.concatenate(for_ranges(piece, x.shape[axis], size * ELEMENT_COST[4], longest=longest), axis)
+    if x.size // math.prod(shape) > LONG_LINE and not (x.flags.forc and x.dtype in COST):
+        # A long line that needs converting is cut into pieces that a buffer can hold.
+        axis = max(axes, key=lambda axis: x.shape[axis])
+        pieces = np.array_split(x, min(x.size // math.prod(shape) // BLOCK, x.shape[axis]), axis)
+        x = np.concatenate([_smooth_maximum(p, axes, temperature, working_dtype(x.dtype)) for p in pieces], axis)
     result = np.empty_like(x, dtype, shape=shape)
     _normalize(LOGSUMEXP, x, axes, temperature, result)
     return result
@@ -105,31 +99,17 @@ def _normalize(function: int, x: np.ndarray, axes: tuple[int, ...], temperature:
     order = outer + reduced + order[after:]
     x, out = x.transpose(order), out.transpose(order)
     first, last = len(outer), len(outer) + len(reduced)
-    slabs, classes, inner = math.prod(x.shape[:first]), math.prod(x.shape[first:last]), math.prod(x.shape[last:])
-    direct, width = is_direct(x, dtype) and is_direct(out, dtype), VECTOR_BYTES // dtype.itemsize
-
-    if direct and inner >= width and slabs < 16:
-        source, target = x.ravel(), out.ravel()
-        for_ranges(
-            lambda start, stop: kernel(source, target, slabs, classes, inner, start, stop, temperature, function),
-            inner, slabs * classes * ELEMENT_COST[dtype.itemsize], multiple=width,
-        )  # fmt: skip
-        return
-
-    def run(index: tuple[Any, ...]) -> None:
+    classes = math.prod(x.shape[first:last])
+    direct = is_direct(x, dtype) and is_direct(out, dtype)
+    for index in [(...,)] if direct else blocks(x.shape[:first] + x.shape[last:], classes):
         if len(index) > first + 1:
             index = index[:first] + (slice(None),) * len(reduced) + index[first:]
-        block = x[index]
-        count, lines = math.prod(block.shape[:first]), math.prod(block.shape[last:])
-        with written(out[index], dtype) as target:
-            if function == LOGSUMEXP or is_direct(block, dtype):
-                source = flat(block, dtype)
-            else:
-                source = target
-                target.reshape(block.shape)[...] = block
-            kernel(source, target, count, classes, lines, 0, lines, temperature, function)
-
-    if direct:
-        for_blocks(run, x.shape[:first], classes * inner, dtype, direct)
-    else:
-        for_blocks(run, x.shape[:first] + x.shape[last:], classes, dtype, direct)
+        block, buffer = x[index], room(out, index, dtype)
+        if function == LOGSUMEXP or is_direct(block, dtype):
+            source = read(x, index, dtype)
+        else:
+            source = buffer
+            buffer.reshape(block.shape)[...] = block
+        inner = math.prod(block.shape[last:])
+        kernel(team_for(block.size * COST[dtype]), source, buffer, classes, inner, temperature, function)
+        deliver(out, index, buffer)

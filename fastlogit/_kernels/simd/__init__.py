@@ -20,6 +20,7 @@ from .memory import (
     store_part,
 )
 from .target import REGISTER_BYTES, VECTOR_BYTES
+from .teamwork import BOARD_SIZE, fork, serve
 from .values import Pointer, Value, Vector
 from .vectors import (
     absolute,
@@ -43,7 +44,7 @@ from .vectors import (
 )
 
 __all__ = [
-    "REGISTER_BYTES", "VECTOR_BYTES", "Pointer", "Value", "Variable", "Vector", "absolute", "address",
+    "BOARD_SIZE", "fork", "serve", "REGISTER_BYTES", "VECTOR_BYTES", "Pointer", "Value", "Variable", "Vector", "absolute", "address",
     "any_lane", "as_float", "as_integer", "at", "concatenate", "convert", "distance", "either", "emitter", "fma",
     "gather", "lane_numbers", "lanes", "like", "load", "load_part", "loop", "max_lanes", "maximum",
     "minimum", "pointer_like", "prefetch", "shuffle", "splat", "stack", "store", "store_part", "sum_lanes",

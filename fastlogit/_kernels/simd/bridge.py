@@ -96,10 +96,9 @@ def _register(function: Any, patterns: list[tuple[Any, ...]]) -> None:
     def result_type(kinds: tuple[types.Type, ...]) -> types.Type:
         """Found by a dry run, so that no emitter has to declare it."""
         context = cpu_target.target_context
-        signature = ir.FunctionType(ir.VoidType(), [context.get_value_type(kind) for kind in kinds])
-        draft = ir.Function(ir.Module(), signature, "draft")
+        draft = ir.Function(ir.Module(), context.call_conv.get_function_type(types.none, kinds), "draft")
         with writing_to(ir.IRBuilder(draft.append_basic_block())):
-            return _numba_type(run(context, kinds, draft.args))
+            return _numba_type(run(context, kinds, context.call_conv.decode_arguments(builder(), kinds, draft)))
 
     def matches(kinds: Any, pattern: tuple[Any, ...]) -> bool:
         return pattern is _ANYTHING or (len(kinds) == len(pattern) and all(map(isinstance, kinds, pattern)))

@@ -1,6 +1,6 @@
 """Branches, loops and variables at run time, for emitters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba.core import cgutils
@@ -45,3 +45,15 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     identity = module.add_metadata([f"loop {len(module.metadata)}"])
     identity.operands = (identity, *options)  # LLVM wants a loop's node to refer to itself
     last_block.terminator.set_metadata("llvm.loop", identity)
+
+
+def loop_while(condition: Callable[[], Value]) -> Iterator[None]:
+    """`for _ in loop_while(lambda: ...):` emits a while loop."""
+    test, body, end = (builder().append_basic_block() for _ in range(3))
+    builder().branch(test)
+    builder().position_at_end(test)
+    builder().cbranch(condition().ir, body, end)
+    builder().position_at_end(body)
+    yield
+    builder().branch(test)
+    builder().position_at_end(end)

@@ -130,7 +130,8 @@ def coerce(value: Any, element: ir.Type, lanes: int = 0) -> Value:
         if isinstance(element, ir.IntType):
             cast = "fptosi" if value.is_float else "trunc" if not grows else "zext" if value.bits == 1 else "sext"
         else:
-            cast = "sitofp" if not value.is_float else "fpext" if grows else "fptrunc"
+            cast = "fpext" if grows else "fptrunc"
+            cast = cast if value.is_float else "uitofp" if value.bits == 1 else "sitofp"
         value = Value(getattr(builder(), cast)(value.ir, value.shaped(element)))
     if lanes and not value.lanes:
         single = builder().insert_element(ir.VectorType(element, 1)(ir.Undefined), value.ir, INT32(0))

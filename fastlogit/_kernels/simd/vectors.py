@@ -117,4 +117,4 @@ def max_lanes(vector: Value) -> Value:
 
 @emitter
 def any_lane(mask: Value) -> Value:
-    return Value(builder().bitcast(mask.ir, ir.IntType(mask.lanes))) != 0
+    return Value(builder().bitcast(mask.ir, ir.IntType(mask.lanes or 1))) != 0
