@@ -10,3 +10,5 @@ from .functional.losses import (
 )
 from .functional.sigmoid import log_sigmoid, logit, sigmoid
 from .functional.softmax import log_softmax, logsumexp, softmax
+from ._descent import Decay
+from .functional.model import loss_and_grad, sgd_epoch

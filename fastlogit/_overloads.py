@@ -18,7 +18,8 @@ from ._kernels import losses as loss_kernels
 from ._kernels import sigmoid as sigmoid_kernels
 from ._kernels import softmax as softmax_kernels
 from ._kernels.elementary import logit, sigmoid_pair, softplus_pair
-from ._kernels.jit import SOLO, routine
+from ._kernels.jit import routine
+from ._kernels.signatures import SOLO
 from .functional import losses, sigmoid, softmax
 
 _EXACT = {"fastmath": False, "error_model": "numpy"}

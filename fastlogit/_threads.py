@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ._kernels.helpers import stand_by
-from ._kernels.jit import SOLO, Team
+from ._kernels.signatures import SOLO, Team
 from ._kernels.simd import BOARD_SIZE
 
 # Costs are rough nanoseconds on one core.
@@ -109,8 +109,8 @@ def team_for(cost: float, most: int = 0) -> Team:
     if cost < 2 * WORTH_A_PART or most == 1 or (threads := get_num_threads()) == 1:
         return SOLO
     crew = _crews.get(threads) or _crews.setdefault(threads, _Crew(threads - 1))
-    parts = min(int(cost // WORTH_A_PART), threads)
+    parts = int(min(cost / WORTH_A_PART, threads))
     if crew.asleep:
         crew.wake(parts - threads + len(crew.asleep))
-    parts *= max(min(int(cost // (threads * LONG_PART)), 4), 1)
+    parts *= max(int(min(cost / (threads * LONG_PART), 4)), 1)
     return crew.board_address, min(parts, most or parts), -1

@@ -16,11 +16,17 @@ def is_sparse(x: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
 
 
+def is_lazy(x: Any) -> bool:
+    return hasattr(type(x), "__dask_graph__")
+
+
 def as_numbers(x: Any, name: str) -> np.ndarray:
     """A NumPy view of real numbers, in whatever dtype and layout they have."""
     if type(x) is not np.ndarray:
         if "numpy.ma" in sys.modules and isinstance(x, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array: say what the masked entries are with {name}.filled(...)")
+        if is_lazy(x):
+            raise TypeError(f"{name} is a Dask collection, which this call does not support: pass it one block at a time")
         if is_sparse(x):
             raise TypeError(f"{name} is sparse: convert it with {name}.toarray()")
         try:

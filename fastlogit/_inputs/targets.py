@@ -1,8 +1,10 @@
 """Class indices and rows of probabilities."""
 
+from typing import Any
+
 import numpy as np
 
-from .arrays import first_where, spelled
+from .arrays import DOUBLE, INDEX, as_numbers, as_weights, first_where, spelled
 
 
 def sum_slack(dtype: np.dtype) -> float:
@@ -12,7 +14,12 @@ def sum_slack(dtype: np.dtype) -> float:
 
 def check_indices(indices: np.ndarray, count: int, name: str, ignored: int | None = None) -> None:
     """Raise unless each entry is a whole number from 0 to count - 1, or is `ignored`."""
-    if not indices.size or (indices.dtype.kind != "f" and indices.min() >= 0 and indices.max() < count):
+    if not indices.size:
+        return
+    if indices.dtype == INDEX:
+        if indices.view(np.uint64).max() < count:  # a negative one wraps round, so one pass finds both faults
+            return
+    elif indices.dtype.kind != "f" and indices.min() >= 0 and int(indices.max()) < count:
         return
 
     def is_bad(part: np.ndarray) -> np.ndarray:
@@ -45,3 +52,36 @@ def check_distributions(rows: np.ndarray, name: str) -> None:
         raise ValueError(
             f"each row of {name} must sum to 1, but {name}[{spelled(index)}] sums to {rows[index].sum(dtype=float):g}"
         )
+
+
+def check_length(array: np.ndarray, rows: int, name: str) -> None:
+    if not array.ndim or len(array) != rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: X has {rows} rows, but {name} has shape {array.shape}"
+        )
+
+
+def as_target(y: Any, rows: int, outputs: int) -> np.ndarray:
+    """Class indices or rows of probabilities, for a model with `outputs` rows of coefficients."""
+    y, classes = as_numbers(y, "y"), max(outputs, 2)
+    check_length(y, rows, "y")
+    if y.shape == (rows, classes):
+        check_distributions(y, "y")
+        return y
+    if y.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"y must have shape ({rows},) or ({rows}, {classes}), not {y.shape}")
+    y = y.reshape(rows)
+    if outputs == 1 and y.dtype.kind == "f" and first_where(lambda part: (part != 0) & (part != 1), y):
+        check_probabilities(y, "y")
+        return np.column_stack([1 - y, y])
+    check_indices(y, classes, "y")
+    return np.ascontiguousarray(y, INDEX)
+
+
+def as_row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = as_weights(sample_weight, "sample_weight")
+    if weights.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight must have shape ({rows},), one for each row of X, not {weights.shape}")
+    return np.ascontiguousarray(weights, DOUBLE) if weights.ndim else np.full(rows, weights, DOUBLE)

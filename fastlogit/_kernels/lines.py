@@ -37,7 +37,7 @@ def side_by_side(classes: Any, stride: Any, count: Any) -> Sweep:
 @emitter
 def interleaved(classes: Any, count: Any, model: Pointer) -> Sweep:
     """`count` lines that fill a contiguous (classes, count) slab. A plain row has a count of 1."""
-    width = (count * 0 + lanes(model)) // count * count
+    width = lanes(model) // count * count
     return Sweep(classes * count, width, width, count)
 
 
@@ -127,3 +127,16 @@ def exponentiate(x: Pointer, sweep: Sweep, top: Value, scale: Any, out: Pointer,
 def prefetch_vector(pointer: Pointer) -> None:
     for first in range(0, lanes(pointer), 512 // pointer.bits):
         prefetch(pointer + first)
+
+
+@emitter
+def to_probabilities(terms: Pointer, sweep: Sweep, share: Value) -> None:
+    for offset, used in steps(sweep):
+        store_part(terms + offset, used, load_part(terms + offset, used, 0) * share)
+
+
+@emitter
+def to_logs(x: Pointer, out: Pointer, sweep: Sweep, top: Value, scale: Any, log_total: Value) -> None:
+    for offset, used in steps(sweep):
+        logit = load_part(x + offset, used, 0)
+        store_part(out + offset, used, where(logit == top, 0, (logit - top) * scale) - log_total)

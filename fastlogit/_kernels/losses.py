@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from .elementary import log1p
-from .jit import Indices, Reals, RealsOut, Team, kernel
+from .jit import kernel
+from .signatures import Indices, Reals, RealsOut, Team
 from .lines import (
     Sweep, below, exponentiate, interleaved, line_sums, peak, side_by_side, steps, times, undefined_if_empty,
 )  # fmt: skip

@@ -27,8 +27,13 @@ def packed(data: Pointer, rows: Any, columns: Any) -> Panel:
 
 @emitter
 def panel_of(array: Any) -> Panel:
-    """A C-contiguous 2-D array as a panel."""
-    return packed(at(array), *array.shape)
+    return Panel(array.data, *array.shape, *array.steps)
+
+
+@emitter
+def layer_of(array: Any, layer: Any) -> Panel:
+    """array[layer] of a 3-D array."""
+    return Panel(array.data + layer * array.steps[0], *array.shape[1:], *array.steps[1:])
 
 
 @emitter
@@ -90,7 +95,7 @@ def _rows_to(target: Panel, row: Value, column: Value, vectors: list[Value]) -> 
 def _for_patches(rows: Panel, move_patch: Any, move_element: Any) -> None:
     """Cover a row-major panel with patches. Those at the edges overlap their neighbours."""
     height, widest = 8 * REGISTER_BYTES // rows.data.bits, 128 // rows.data.bits
-    width = where(rows.rows < height, rows.rows * 0, minimum(rows.columns, widest) & -2)
+    width = where(rows.rows < height, 0, minimum(rows.columns, widest) & -2)
     for static_width in range(2, widest + 1, 2):
         with when(width == static_width):
             for row in loop(0, rows.rows, height):

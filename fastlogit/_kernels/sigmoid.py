@@ -1,7 +1,8 @@
 """The sigmoid family and the binary loss, element by element."""
 
 from .elementary import logit, sigmoid_pair, softplus_pair
-from .jit import Reals, RealsOut, Team, kernel
+from .jit import kernel
+from .signatures import Reals, RealsOut, Team
 from .lines import interleaved, line_sums, times
 from .simd import Pointer, Value, Variable, at, emitter, lane_numbers, lanes, load_part, store_part, when, where
 from .simd import any_lane, fork, widen, max_lanes, splat

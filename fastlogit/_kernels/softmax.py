@@ -1,25 +1,13 @@
 """Softmax, log-softmax and logsumexp along the middle axis of an (outer, classes, inner) array."""
 
 from .elementary import log1p
-from .jit import Reals, RealsOut, Team, kernel, routine
-from .lines import Sweep, exponentiate, interleaved, peak, side_by_side, steps, undefined_if_empty
+from .jit import kernel, routine
+from .signatures import Reals, RealsOut, Team
+from .lines import Sweep, exponentiate, interleaved, peak, side_by_side, to_logs, to_probabilities, undefined_if_empty
 from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
 from .simd import Pointer, Vector, at, fork, distance, emitter, where, lanes, load_part, store_part
 
 SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = range(3)
-
-
-@emitter
-def _to_probabilities(terms: Pointer, sweep: Sweep, share: Vector) -> None:
-    for offset, used in steps(sweep):
-        store_part(terms + offset, used, load_part(terms + offset, used, 0) * share)
-
-
-@emitter
-def _to_logs(x: Pointer, out: Pointer, sweep: Sweep, top: Vector, scale: float, log_total: Vector) -> None:
-    for offset, used in steps(sweep):
-        logit = load_part(x + offset, used, 0)
-        store_part(out + offset, used, where(logit == top, 0, (logit - top) * scale) - log_total)
 
 
 @routine
@@ -30,11 +18,11 @@ def normalize_lines(
     top, scale = peak(x, sweep), 1 / temperature
     others = exponentiate(x, sweep, top, scale, out, function == SOFTMAX, ahead)
     if function == SOFTMAX:
-        _to_probabilities(out, sweep, undefined_if_empty(1 / (1 + others), top))
+        to_probabilities(out, sweep, undefined_if_empty(1 / (1 + others), top))
         return
     log_total = log1p(others)
     if function == LOG_SOFTMAX:
-        _to_logs(x, out, sweep, top, scale, undefined_if_empty(log_total, top))
+        to_logs(x, out, sweep, top, scale, undefined_if_empty(log_total, top))
     else:
         store_part(out, sweep.period, top + log_total * temperature)
 

@@ -4,7 +4,7 @@ Generic LLVM vectors serve AVX-512, AVX2 and NEON from one source. A function ma
 that runs at compile time and writes its operations into the caller, so its loops over Python values unroll.
 """
 
-from .bridge import emitter
+from .bridge import PointerType, StaticType, emitter
 from .control import Variable, either, loop, when
 from .memory import (
     address,
@@ -13,7 +13,9 @@ from .memory import (
     gather,
     load,
     load_part,
-    pointer_like,
+    pointer_to,
+    decode,
+    invoke,
     prefetch,
     stack,
     store,
@@ -41,12 +43,13 @@ from .vectors import (
     sum_lanes,
     where,
     widen,
+    widen_index,
 )
 
 __all__ = [
     "BOARD_SIZE", "fork", "serve", "REGISTER_BYTES", "VECTOR_BYTES", "Pointer", "Value", "Variable", "Vector", "absolute", "address",
     "any_lane", "as_float", "as_integer", "at", "concatenate", "convert", "distance", "either", "emitter", "fma",
     "gather", "lane_numbers", "lanes", "like", "load", "load_part", "loop", "max_lanes", "maximum",
-    "minimum", "pointer_like", "prefetch", "shuffle", "splat", "stack", "store", "store_part", "sum_lanes",
+    "minimum", "pointer_to", "decode", "invoke", "widen_index", "PointerType", "StaticType", "prefetch", "shuffle", "splat", "stack", "store", "store_part", "sum_lanes",
     "when", "where", "widen",
 ]  # fmt: skip

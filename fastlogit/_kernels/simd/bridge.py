@@ -15,7 +15,7 @@ from .values import INT64, Address, Value, builder, llvm_type, writing_to
 
 _NUMBA = {
     str(llvm_type(kind)): kind
-    for kind in (types.boolean, types.int8, types.int32, types.int64, types.float32, types.float64)
+    for kind in (types.boolean, types.int8, types.int16, types.int32, types.int64, types.float32, types.float64)
 }
 
 
@@ -43,19 +43,34 @@ class _PointerModel(models.PrimitiveModel):
         super().__init__(manager, pointer, llvm_type(pointer.element).as_pointer())
 
 
+class StaticType(types.Dummy):
+    """An argument that exists only at compile time: emitters get its `value`."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        super().__init__(f"Static({value!r})")
+
+
+register_model(StaticType)(models.OpaqueModel)
+
+
 class Array:
-    """A Numba array as emitters see it: where it starts, and its shape."""
+    """A Numba array as emitters see it: where it starts, its shape, and its steps, which are not negative."""
 
     def __init__(self, context: Any, kind: types.Array, value: ir.Value) -> None:
         array = context.make_array(kind)(context, builder(), value)
         self.data = Address(array.data, llvm_type(kind.dtype))
         self.shape = [Value(builder().extract_value(array.shape, axis)) for axis in range(kind.ndim)]
         self.bits = self.data.bits
+        strides = (Value(builder().extract_value(array.strides, axis)) for axis in range(kind.ndim))
+        self.steps = [stride // (self.bits // 8) for stride in strides]
 
 
 def _from_numba(context: Any, kind: types.Type, value: ir.Value) -> Any:
     if isinstance(kind, PointerType):
         return Address(value, llvm_type(kind.element))
+    if isinstance(kind, StaticType):
+        return kind.value
     if isinstance(kind, types.Array):
         return Array(context, kind, value)
     if isinstance(kind, types.BaseTuple):

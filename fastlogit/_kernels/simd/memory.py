@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
 from .bridge import Array, emitter
 from .control import Variable, either, loop, when
 from .target import REGISTER_BYTES
-from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce
-from .vectors import lane_numbers, lanes, splat
+from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce, llvm_type
+from .vectors import as_float, as_integer, where, lane_numbers, lanes, splat
 
 
 @emitter
@@ -32,10 +33,8 @@ def distance(origin: Address, target: Address) -> Value:
     return (address(target) - address(origin)) // (origin.bits // 8)
 
 
-@emitter
-def pointer_like(location: Value, model: Any) -> Address:
-    """The pointer to a byte address, with the element type of `model`."""
-    return Address(builder().inttoptr(location.ir, model.element.as_pointer()), model.element)
+def pointer_to(location: Value, element: ir.Type) -> Address:
+    return Address(builder().inttoptr(location.ir, element.as_pointer()), element)
 
 
 def stack(model: Any, count: int) -> Address:
@@ -96,6 +95,41 @@ def store_part(pointer: Address, used: Value, vector: Value) -> None:
                 rest = load(spilled + unmasked, count)
                 arguments = _vector_pointer(pointer + unmasked, count), INT32(1), _first(used - unmasked, rest)
                 call(f"llvm.masked.store.{rest.suffix}.p0", ir.VoidType(), rest.ir, *arguments)
+
+
+def decode(location: Value, dtype: np.dtype, element: ir.Type, count: int = 0) -> Value:
+    """One number of any real NumPy dtype at a byte address, or `count` of them, converted to `element`."""
+    source = pointer_to(location, llvm_type(f"int{8 * dtype.itemsize}"))
+    bits = load(source, count) if count else source[0]
+    if not dtype.isnative:
+        bits = Value(call(f"llvm.bswap.{bits.suffix}", bits.ir.type, bits.ir))
+    if dtype.kind in "ub":
+        return Value(builder().uitofp(bits.ir, bits.shaped(element)))
+    if dtype.char == "e":  # by hand, since not every processor converts half floats
+        wide = coerce(bits, INT32)
+        size = as_float((wide & 0x7FFF) << 13) * 2.0**112
+        size = where(wide & 0x7C00 == 0x7C00, as_float(as_integer(size) | 0x7F800000), size)
+        return coerce(where(wide < 0, -size, size), element)
+    return coerce(as_float(bits) if dtype.kind == "f" else bits, element)
+
+
+def _flattened(argument: Any) -> list[ir.Value]:
+    if isinstance(argument, tuple):
+        return [part for item in argument for part in _flattened(item)]
+    if argument is None:
+        return [BYTE.as_pointer()(None)]
+    if isinstance(argument, Value) and argument.bits == 1:
+        return [coerce(argument, BYTE).ir]
+    return [INT64(argument) if isinstance(argument, int) else argument.ir]
+
+
+@emitter
+def invoke(location: Value, *arguments: Any) -> None:
+    """Call separately compiled code that returns nothing, by Numba's convention. None is a static argument."""
+    unused = stack(location, 1).ir
+    values = [unused, unused, *_flattened(arguments)]
+    signature = ir.FunctionType(INT32, [value.type for value in values])
+    builder().call(builder().inttoptr(location.ir, signature.as_pointer()), values)
 
 
 @emitter

@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from .bridge import emitter
 from .control import Variable, either, loop, loop_while, when
-from .memory import address
+from .memory import address, pointer_to
 from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce
 from .vectors import minimum
 
@@ -22,10 +22,6 @@ TAKEN, RUNNER, FRAME, UNCLAIMED, UNFINISHED, BOARD_SIZE = 0, 1, 2, 16, 32, 48
 
 _RUNNER = ir.FunctionType(ir.VoidType(), [INT64, INT64])  # (frame, parts still unclaimed)
 _POLLS = 64  # between two offers of the core to other threads
-
-
-def _board(location: Value) -> Address:
-    return Address(builder().inttoptr(location.ir, INT64.as_pointer()), INT64)
 
 
 def _read(slot: Address) -> Value:
@@ -63,7 +59,7 @@ def _run_a_part(board: Address) -> None:
 @emitter
 def serve(location: Value, patience: Value) -> None:
     """Run posted parts until none has come for `patience` polls."""
-    board, polls = _board(location), Variable(patience * 0)
+    board, polls = pointer_to(location, INT64), Variable(patience * 0)
     for _ in loop_while(lambda: polls.value < patience):
         with either(_read(board + UNCLAIMED) > 0) as (work, no_work):
             with work:
@@ -108,7 +104,7 @@ def fork(team: tuple[Value, Value, Value], count: Value, multiple: Any = 1) -> t
     """
     location, parts, part = team
     with when(part < 0):
-        kernel, board = builder().function, _board(location)
+        kernel, board = builder().function, pointer_to(location, INT64)
         layout = ir.LiteralStructType([argument.type for argument in kernel.args])
         results, frame = builder().alloca(kernel.args[0].type.pointee, parts.ir), builder().alloca(layout)
         for i, argument in enumerate([results, *kernel.args[1:]]):

@@ -90,7 +90,7 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
     __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", reflected=True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", reflected=True)
-    __floordiv__ = _arithmetic("", "udiv")
+    __floordiv__, __rfloordiv__ = _arithmetic("", "udiv"), _arithmetic("", "udiv", reflected=True)
     __and__, __or__, __xor__ = _arithmetic("", "and_"), _arithmetic("", "or_"), _arithmetic("", "xor")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
@@ -140,7 +140,7 @@ def coerce(value: Any, element: ir.Type, lanes: int = 0) -> Value:
 
 
 def common(*operands: Any, lanes: int = 0) -> list[Value]:
-    """The operands in one type: a vector's if there is one, else the widest."""
+    """The operands in one type: a vector's if there is one, else the widest. Bare numbers are integers."""
     values = [operand for operand in operands if isinstance(operand, Value)]
-    model = max(values, key=lambda value: (value.lanes, value.is_float, value.bits))
+    model = max(values or [Value(INT64(0))], key=lambda value: (value.lanes, value.is_float, value.bits))
     return [coerce(operand, model.element, model.lanes or lanes) for operand in operands]

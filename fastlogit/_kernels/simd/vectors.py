@@ -45,6 +45,10 @@ def widen(value: Value) -> Value:
     return convert(value, "float64")
 
 
+def widen_index(value: Value) -> Value:
+    return convert(value, "int64")
+
+
 def as_integer(value: Value) -> Value:
     """The bits of a float."""
     return Value(builder().bitcast(value.ir, value.shaped(ir.IntType(value.bits))))

@@ -1,0 +1,131 @@
+"""Dense rows of any dtype and layout: viewed in place where they can be, else packed block by block."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .selection import Selection
+from .panels import Panel, cell, flipped, split_columns, window
+from .simd import (
+    REGISTER_BYTES, Pointer, Value, Variable, address, decode, either, emitter, fma, invoke, lanes, like, load,
+    load_part, loop, maximum, minimum, pointer_to, prefetch, splat, store, sum_lanes, when, where,
+)  # fmt: skip
+
+
+class Dense(NamedTuple):
+    """Where a matrix lies, with steps in bytes, and the compiled routines that suit its dtype."""
+
+    address: Any
+    columns: Any
+    row_step: Any
+    column_step: Any
+    item_size: Any
+    is_native: Any  # whether kernels can read it in place
+    pack: Any
+    product: Any
+
+    def fetch(self, rows: Selection, shift: Any, scale: Any, room: Panel) -> "DenseBlock":
+        """The rows as (x - shift) * scale, laid out like `room`, in it if need be. Both arrays may be empty."""
+        size, by_column = room.data.bits // 8, room.row_step == 1
+        first = self.address + rows.start * self.row_step
+        in_place = (self.is_native != 0) & ~rows.is_listed & (shift.shape[0] == 0) & (room.columns == self.columns)
+        in_place &= where(by_column, self.row_step, self.column_step) == size
+        room = room._replace(rows=rows.count)
+        with when(~in_place):
+            invoke(self.pack, None, self, rows, room)
+            with when(shift.shape[0] > 0):
+                _standardize(room._replace(columns=self.columns), shift.data, scale.data)
+        panel = Panel(
+            pointer_to(where(in_place, first, address(room.data)), room.data.element), rows.count, room.columns,
+            where(in_place, self.row_step // size, room.row_step),
+            where(in_place, self.column_step // size, room.column_step),
+        )  # fmt: skip
+        streams = ~rows.is_listed & (self.column_step == self.item_size) & (self.row_step <= 2 * self.columns * self.item_size)
+        extent = rows.count * self.row_step
+        return DenseBlock(panel, self.product, first + extent, where(streams, extent // 2, 0))
+
+    def prefetch_row(self, row: Value) -> None:
+        with when(self.column_step == self.item_size):
+            for offset in loop(0, minimum(self.columns * self.item_size + 63, 8192), 64):
+                prefetch(self.address + row * self.row_step + offset)
+
+
+class DenseBlock(NamedTuple):
+    """Some rows, ready for products. The two products of a pass each prefetch half of the next block."""
+
+    x: Panel
+    product: Any
+    ahead: Any
+    half: Any
+
+    def part(self, first: Value, count: Value) -> "DenseBlock":
+        return self._replace(x=window(self.x, first, 0, count, self.x.columns), half=0)
+
+    def _is_one_padded_row(self) -> Value:
+        return (self.x.rows == 1) & (self.x.column_step == 1) & (self.x.columns & (lanes(self.x.data) - 1) == 0)
+
+    def add_scores(self, scores: Panel, coef: Panel, is_last: Any) -> None:
+        with either(self._is_one_padded_row()) as (inline, tiled):
+            with inline:
+                for k in loop(0, coef.rows):
+                    total = Variable(splat(0, coef.data))
+                    for j in loop(0, coef.columns, lanes(coef.data)):
+                        total.value = fma(load(cell(coef, k, 0) + j), load(self.x.data + j), total.value)
+                    cell(scores, k, 0)[0] += sum_lanes(total.value)
+            with tiled:
+                invoke(self.product, scores, coef, flipped(self.x), self.ahead, self.half + self.half * is_last)
+
+    def add_weighted(self, sums: Panel, weights: Panel) -> None:
+        with either(self._is_one_padded_row()) as (inline, tiled):
+            with inline:
+                for k in loop(0, sums.rows):
+                    weight, row = cell(weights, k, 0)[0], cell(sums, k, 0)
+                    for j in loop(0, sums.columns, lanes(sums.data)):
+                        store(row + j, fma(weight, load(self.x.data + j), load(row + j)))
+            with tiled:
+                invoke(self.product, sums, weights, self.x, self.ahead + self.half, self.half)
+
+    def add_squares(self, sums: Panel, weights: Panel, spare: Panel) -> None:
+        squares = self._mapped(spare, lambda x, *_: x * x, lambda x, *_: x * x)
+        invoke(self.product, sums, weights, squares, 0, 0)
+
+    def add_gram(self, gram: Panel, weights: Pointer, spare: Panel) -> None:
+        x = self.x
+        scaled = flipped(self._mapped(spare, lambda v, row: v * weights[row], lambda v, row: v * load(weights + row)))
+        height = where(x.columns > 256, 24, 6)
+        for first in loop(0, x.columns, height):
+            rows = minimum(height, x.columns - first)
+            reach = minimum(where(x.row_step == 1, first + rows, maximum(first + rows, lanes(weights))), x.columns)
+            strip = window(gram, first, 0, rows, reach), window(scaled, first, 0, rows, x.rows)
+            invoke(self.product, *strip, x._replace(columns=reach), 0, 0)
+
+    def add_inner_products(self, inner: Panel) -> None:
+        invoke(self.product, inner, self.x, flipped(self.x), 0, 0)
+
+    def _mapped(self, target: Panel, along_row: Any, along_column: Any) -> Panel:
+        x, target = self.x, target._replace(rows=self.x.rows, columns=self.x.columns)
+        _map(x, target, lambda v, i, _: along_row(v, i), lambda v, i, _: along_column(v, i))
+        return target
+
+
+def _map(source: Panel, target: Panel, along_row: Any, along_column: Any) -> None:
+    """target = f(source), a vector at a time. Whole vectors are written, into the target's padding."""
+    width = lanes(source.data)
+    with either(target.row_step == 1) as (by_column, by_row):
+        with by_column:
+            for j in loop(0, source.columns):
+                for i in loop(0, source.rows, width):
+                    vector = load_part(cell(source, 0, j) + i, source.rows - i, 0)
+                    store(cell(target, 0, j) + i, along_column(vector, i, j))
+        with by_row:
+            for i in loop(0, source.rows):
+                for j in loop(0, source.columns, width):
+                    vector = load_part(cell(source, i, 0) + j, source.columns - j, 0)
+                    store(cell(target, i, 0) + j, along_row(vector, i, j))
+
+
+def _standardize(block: Panel, shift: Pointer, scale: Pointer) -> None:
+    def along_row(x: Value, _: Value, j: Value) -> Value:
+        return (x - load_part(shift + j, block.columns - j, 0)) * load_part(scale + j, block.columns - j, 0)
+
+    _map(block, block, along_row, lambda x, _, j: (x - shift[j]) * scale[j])

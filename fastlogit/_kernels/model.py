@@ -1,0 +1,221 @@
+"""One pass of a linear softmax model over rows: its loss and derivatives, or its predictions.
+
+Scores lie with one row to a lane, so any number of classes fills the vectors. A model with one row of
+coefficients is the two-class softmax whose first score is 0.
+"""
+
+import math
+from typing import Any
+
+from .selection import Selection, row_at
+from .elementary import log1p
+from .jit import kernel
+from .signatures import Data, Doubles, Doubles2, DoublesOut2, Indices, Indices2, Reals, Reals2, RealsOut2, Strided1, Strided2, Strided3, Team
+from .lines import below, exponentiate, peak, side_by_side, to_logs, to_probabilities
+from .panels import Panel, cell, flipped, join_columns, layer_of, packed, panel_of, window
+from .rows import add_gram, add_scores, add_squares, add_weighted, fetch
+from .selection import select
+from .simd import (
+    Pointer, Value, Variable, Vector, absolute, any_lane, at, either, emitter, fork, lane_numbers, lanes, like,
+    load, load_part, loop, minimum, splat, stack, store, store_part, sum_lanes, when, where, widen,
+)  # fmt: skip
+
+SCORES, PROBABILITIES, LOG_PROBABILITIES, WINNER = range(4)
+
+
+@emitter
+def _score(block: Any, rows: Selection, coef: Any, intercept: Any, offsets: Any, scores: Panel, is_last: Any) -> Panel:
+    """Fill `scores` (classes x rows), and return the part of it that the coefficients drive."""
+    driven = window(scores, scores.rows - coef.shape[0], 0, coef.shape[0], rows.count)
+    for i in loop(0, rows.count, lanes(coef)):
+        store(scores.data + i, splat(0, coef))
+        for k in loop(0, driven.rows):
+            store(cell(driven, k, 0) + i, splat(intercept.data[k * intercept.steps[0]], coef))
+    with when(offsets.shape[0] > 0):
+        for i in loop(0, rows.count):
+            for k in loop(0, driven.rows):
+                cell(driven, k, i)[0] += like(at(offsets, row_at(rows, i))[k], coef.data)
+    add_scores(block, driven, panel_of(coef), is_last)
+    return driven
+
+
+def _of_rows(array: Any, rows: Selection, first: Value, column: Any, count: int) -> Value:
+    """array[row, column] for a vector's worth of rows from the `first`, and 0 beyond the last."""
+    vector, picked = Variable(splat(0, array, count)), stack(array.data, count)
+    with either(rows.is_listed | (len(array.shape) > 1)) as (scattered, adjacent):
+        with adjacent:
+            vector.value = load_part(at(array, rows.start + first), rows.count - first, 0, count)
+        with scattered:
+            store(picked, vector.value)
+            for i in loop(0, minimum(rows.count - first, count)):
+                picked[i] = at(array, row_at(rows, first + i))[column]
+            vector.value = load(picked, count)
+    return vector.value
+
+
+@emitter
+def _row_weights(weights: Any, rows: Selection, first: Value, model: Pointer) -> Vector:
+    weight = Variable(where(lane_numbers(model) < rows.count - first, splat(1, model), 0))
+    with when(weights.shape[0] > 0):
+        weight.value = _of_rows(weights, rows, first, 0, lanes(model))
+    return weight.value
+
+
+@emitter
+def _not_finite(scores: Panel, first: Value) -> Vector:
+    """The lanes whose scores hold a NaN or an infinity, as any such value in X makes them."""
+    spoiled = Variable(splat(0, scores.data))
+    for k in loop(0, scores.rows):
+        spoiled.value += load(cell(scores, k, 0) + first) * 0
+    return spoiled.value != 0
+
+
+@emitter
+def _residuals(scores: Panel, residuals: Panel, rows: Selection, first: Value, labels: Any, soft: Any, weight: Vector) -> Vector:
+    """Turn a vector of rows' scores into probabilities, store weight * (p - target), and return the losses."""
+    z, r, width = scores.data + first, residuals.data + first, lanes(scores.data)
+    sweep = side_by_side(scores.rows, scores.row_step, width)
+    top, gap, mass = peak(z, sweep), Variable(splat(0, z)), Variable(splat(0, z))
+    label = Variable(lane_numbers(z))
+    with when(labels.shape[0] > 0):
+        label.value = _of_rows(labels, rows, first, 0, width)
+    for k in loop(0, scores.rows):
+        target = Variable(where(label.value == k, splat(1, z), 0))
+        with when(labels.shape[0] == 0):
+            target.value = _of_rows(soft, rows, first, k, width)
+        gap.value += target.value * (top - load(z + k * scores.row_step))
+        mass.value += target.value
+        store(r + k * scores.row_step, target.value)
+    others = exponentiate(z, sweep, top, 1, z, True, 0)
+    share = 1 / (1 + others)
+    for k in loop(0, scores.rows):
+        term, target = load(z + k * scores.row_step), load(r + k * scores.row_step)
+        # Dropping what could never count keeps slow subnormal numbers out of the products.
+        term = where(term < (1e-20 if z.bits == 32 else 1e-130), 0, term)
+        store(z + k * scores.row_step, term * share)
+        store(r + k * scores.row_step, ((term * mass.value - target) - target * others) * (share * weight))
+    return weight * (gap.value + mass.value * log1p(others))
+
+
+@emitter
+def _add_row_sums(sums: Pointer, panel: Panel) -> None:
+    for k in loop(0, panel.rows):
+        sums[k] += widen(_sum_of(cell(panel, k, 0), panel.columns))
+
+
+def _sum_of(values: Pointer, count: Value) -> Value:
+    total = Variable(splat(0, values))
+    for i in loop(0, count, lanes(values)):
+        total.value += load_part(values + i, count - i, 0)
+    return sum_lanes(total.value)
+
+
+@emitter
+def _pair_weights(target: Pointer, p: Panel, k: Value, other: Value, weights: Pointer, count: Value) -> None:
+    """weight * p_k * p_other, or for a class with itself, weight * p * (1 - p)."""
+    for i in loop(0, count, lanes(target)):
+        partner = load(cell(p, other, 0) + i)
+        store(target + i, load(weights + i) * load(cell(p, k, 0) + i) * where(k == other, 1 - partner, partner))
+
+
+@emitter
+def add_bordered_gram(block: Any, gram: Panel, weights: Pointer, count: Value, spare: Panel) -> None:
+    """Like `add_gram`, as if X had a last column of ones."""
+    columns = gram.rows - 1
+    add_gram(block, gram, weights, spare)
+    add_weighted(block, window(gram, columns, 0, 1, columns), packed(weights, 1, count))
+    cell(gram, columns, columns)[0] += _sum_of(weights, count)
+
+
+@emitter
+def _add_bordered_squares(block: Any, sums: Panel, weights: Panel, spare: Panel) -> None:
+    add_squares(block, sums._replace(columns=sums.columns - 1), weights, spare)
+    for k in loop(0, sums.rows):
+        cell(sums, k, sums.columns - 1)[0] += _sum_of(cell(weights, k, 0), weights.columns)
+
+
+@kernel
+def derivatives(
+    team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
+    coef: Strided2, intercept: Strided1, offsets: Doubles2, labels: Indices, soft: Reals2, weights: Doubles,
+    scratch: Strided3, gradients: Strided3, intercept_gradients: DoublesOut2, diagonals: Strided3,
+    pairs: Indices2, grams: Strided3,
+) -> tuple[float, float, float]:  # fmt: skip
+    """The rows' summed loss, their weight, and a number that is 0 only if every score was finite.
+
+    Each part of the team adds to its own layer of `gradients` and `intercept_gradients`; to `diagonals`,
+    unless empty, the Hessian's diagonal; and to `grams` a bordered block for each of the `pairs` of classes.
+    """
+    part, start, stop = fork(team, end - begin, lanes(coef))
+    outputs, columns = coef.shape
+    classes, height, width = max(outputs, 2), rooms.shape[1], lanes(coef)
+    room, spare, work = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), layer_of(scratch, part)
+    scores, residuals = window(work, 0, 0, classes, height), window(work, classes, 0, classes, height)
+    row_weights, first_driven = cell(work, 2 * classes, 0), classes - outputs
+    loss = total_weight = widen(splat(0, coef))
+    spoiled = splat(0, coef) != 0
+    for first in range(begin + start, begin + stop, height):
+        rows = select(order, first, min(height, begin + stop - first))
+        block = fetch(X, rows, shift, scale, room)
+        _score(block, rows, coef, intercept, offsets, scores, False)
+        for i in range(0, rows.count, width):
+            weight = _row_weights(weights, rows, i, row_weights)
+            store(row_weights + i, weight)
+            spoiled = spoiled | _not_finite(scores, i)
+            loss += widen(_residuals(scores, residuals, rows, i, labels, soft, weight))
+            total_weight += widen(weight)
+        driven = window(residuals, first_driven, 0, outputs, rows.count)
+        add_weighted(block, layer_of(gradients, part), driven)
+        _add_row_sums(at(intercept_gradients, part), driven)
+        if diagonals.size:
+            for k in range(first_driven, classes):
+                _pair_weights(cell(residuals, k, 0), scores, k, 0 if first_driven else k, row_weights, rows.count)
+            _add_bordered_squares(block, layer_of(diagonals, part), driven, spare)
+        for pair in range(len(pairs)):
+            _pair_weights(residuals.data, scores, pairs[pair, 0], pairs[pair, 1], row_weights, rows.count)
+            add_bordered_gram(block, layer_of(grams, part * len(pairs) + pair), residuals.data, rows.count, spare)
+    return sum_lanes(loss), sum_lanes(total_weight), widen(any_lane(spoiled))
+
+
+@emitter
+def _finish(scores: Panel, first: Value, function: Value) -> None:
+    """Replace a vector of rows' scores by `function` of them."""
+    z = scores.data + first
+    sweep = side_by_side(scores.rows, scores.row_step, lanes(z))
+    top = peak(z, sweep)
+    with either(function == WINNER) as (winning, normalizing):
+        with winning:
+            winner = Variable(splat(0, z))
+            for back in loop(1, scores.rows + 1):
+                k = scores.rows - back
+                winner.value = where(load(z + k * scores.row_step) == top, k, winner.value)
+            store(z, winner.value)
+        with normalizing:
+            others = exponentiate(z, sweep, top, 1, z, function == PROBABILITIES, 0)
+            with either(function == PROBABILITIES) as (plain, logs):
+                with plain:
+                    to_probabilities(z, sweep, 1 / (1 + others))
+                with logs:
+                    to_logs(z, z, sweep, top, 1, log1p(others))
+
+
+@kernel
+def predictions(
+    team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
+    coef: Strided2, intercept: Strided1, offsets: Doubles2, scratch: Strided3, function: int, out: RealsOut2,
+) -> tuple[float]:  # fmt: skip
+    """Write `function` of each row's scores, and return 0 only if every score was finite."""
+    part, start, stop = fork(team, end - begin, lanes(coef))
+    classes, height = max(coef.shape[0], 2), rooms.shape[1]
+    room, scores = layer_of(rooms, 2 * part), window(layer_of(scratch, part), 0, 0, classes, height)
+    spoiled = splat(0, coef) != 0
+    for first in range(start, stop, height):
+        rows = select(order, begin + first, min(height, stop - first))
+        driven = _score(fetch(X, rows, shift, scale, room), rows, coef, intercept, offsets, scores, True)
+        for i in range(0, rows.count, lanes(coef)):
+            spoiled = spoiled | _not_finite(scores, i)
+            if function != SCORES:
+                _finish(scores, i, function)
+        source = driven.data if function == SCORES else scores.data
+        join_columns(source, scores.row_step, packed(at(out, first), rows.count, out.shape[1]))
+    return (widen(any_lane(spoiled)),)

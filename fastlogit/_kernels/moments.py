@@ -1,0 +1,94 @@
+"""Sums over the columns of X that involve no model."""
+
+import math
+from typing import Any
+
+from .dense import DenseBlock
+from .jit import kernel
+from .signatures import Data, Indices, Reals, Reals2, Strided3, Team
+from .lines import Sweep, line_sums, steps
+from .model import add_bordered_gram
+from .panels import Panel, cell, layer_of, panel_of, window
+from .rows import add_squares, add_weighted, fetch
+from .selection import select
+from .simd import (
+    Value, Variable, at, either, emitter, fma, fork, like, lanes, load, load_part, loop, max_lanes, maximum,
+    minimum, splat, store, store_part, sum_lanes, when, where, REGISTER_BYTES, prefetch,
+)  # fmt: skip
+
+# The rows of a table of statistics. Sums are of x - pivot, and for CSR only stored entries are seen.
+SUM, SQUARES, LOWEST, HIGHEST, NONZERO, PIVOT = range(6)
+
+
+def _updated(stats: list[Any], x: Value, pivot: Value) -> list[Value]:
+    step = x - pivot
+    return [
+        stats[SUM] + step, fma(step, step, stats[SQUARES]), minimum(x, stats[LOWEST]), maximum(x, stats[HIGHEST]),
+        stats[NONZERO] + where(x != 0, like(1, x), 0),
+    ]  # fmt: skip
+
+
+def _dense_statistics(block: DenseBlock, table: Panel) -> None:
+    """The table's rows are padded, so that whole vectors can be read and written."""
+    x, width = block.x, 16 * REGISTER_BYTES // table.data.bits
+    ahead = Variable(block.ahead)
+    for j in loop(0, x.columns, width):
+        stats = [Variable(load(cell(table, row, j), width)) for row in range(PIVOT)]
+        pivot = load(cell(table, PIVOT, j), width)
+        for i in loop(0, x.rows):
+            prefetch(ahead.value)
+            ahead.value += 64
+            vector = load_part(cell(x, i, 0) + j, x.columns - j, 0, width)
+            for stat, value in zip(stats, _updated([stat.value for stat in stats], vector, pivot), strict=True):
+                stat.value = value
+        for row, stat in enumerate(stats):
+            store(cell(table, row, j), stat.value)
+
+
+@emitter
+def _add_statistics(block: Any, table: Panel) -> None:
+    if isinstance(block, DenseBlock):
+        _dense_statistics(block, table)
+        return
+    for _, start, stop in block.spans():
+        for entry in loop(start, stop):
+            cells = [cell(table, row, block.indices[entry]) for row in range(PIVOT)]
+            x = like(block.values[entry], table.data)
+            for place, value in zip(cells, _updated([place[0] for place in cells], x, like(0, x)), strict=True):
+                place[0] = value
+
+
+@kernel
+def statistics(
+    team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
+    tables: Strided3,
+) -> None:  # fmt: skip
+    """Update each part's table of column statistics. The rooms lie by row."""
+    part, start, stop = fork(team, end - begin)
+    for first in range(begin + start, begin + stop, rooms.shape[1]):
+        rows = select(order, first, min(rooms.shape[1], begin + stop - first))
+        _add_statistics(fetch(X, rows, shift, scale, layer_of(rooms, 2 * part)), layer_of(tables, part))
+
+
+@kernel
+def weighted_sums(
+    team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
+    weights: Reals2, sums: Strided3, squares: Strided3, grams: Strided3,
+) -> None:  # fmt: skip
+    """For each part, and each output that is not empty, add sums over the rows under each row of `weights`.
+
+    `weights` has a column for each of the rows from `begin`, then a vector of padding. `sums` takes X for
+    every row of it. `squares` takes X**2, and `grams` the bordered X.T @ X, for as many as they have room.
+    """
+    part, start, stop = fork(team, end - begin)
+    room, spare, count = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), len(grams) // (len(rooms) // 2)
+    for first in range(start, stop, room.rows):
+        rows = select(order, begin + first, min(room.rows, stop - first))
+        block = fetch(X, rows, shift, scale, room)
+        if sums.size:
+            add_weighted(block, layer_of(sums, part), window(panel_of(weights), 0, first, len(weights), rows.count))
+        if squares.size:
+            leading = window(panel_of(weights), 0, first, squares.shape[1], rows.count)
+            add_squares(block, layer_of(squares, part), leading, spare)
+        for k in range(count):
+            add_bordered_gram(block, layer_of(grams, part * count + k), at(weights, k, first), rows.count, spare)

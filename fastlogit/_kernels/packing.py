@@ -1,0 +1,54 @@
+"""Copies dense rows of any dtype and layout into a small buffer of floats."""
+
+from typing import Any
+
+import numpy as np
+
+from .dense import Dense
+from .jit import linked
+from .panels import Panel, cell, split_columns
+from .selection import Selection, row_at
+from .signatures import DenseData, Matrix, Rows, Stored
+from .simd import REGISTER_BYTES, Pointer, Value, address, decode, either, emitter, loop, minimum, pointer_to, store, when, where
+
+
+def _convert_run(dtype: np.dtype, source: Value, step: Value, count: Value, target: Pointer, stride: Any) -> None:
+    width = 8 * REGISTER_BYTES // target.bits
+    with either((step == dtype.itemsize) & (count >= width) & (stride == 1)) as (contiguous, scattered):
+        with contiguous:
+            for i in loop(0, count, width):
+                start = minimum(i, count - width)
+                store(target + start, decode(source + start * dtype.itemsize, dtype, target.element, width))
+        with scattered:
+            for i in loop(0, count):
+                target[i * stride] = decode(source + i * step, dtype, target.element)
+
+
+@emitter
+def _pack(dtype: np.dtype, X: Dense, rows: Selection, room: Panel) -> None:
+    first, size = X.address + rows.start * X.row_step, room.data.bits // 8
+    by_column = (room.row_step == 1) & ~rows.is_listed
+    turns = by_column & (X.column_step == dtype.itemsize) & (X.row_step != dtype.itemsize)
+    turns &= (X.is_native != 0) | (X.row_step == X.columns * dtype.itemsize)
+    with either(turns) as (turned, copied):
+        with turned:
+            staged = cell(room, 0, room.columns)  # a room that lies by column has as much again behind it
+            with when(X.is_native == 0):
+                _convert_run(dtype, first, X.column_step, rows.count * X.columns, staged, 1)
+            source = pointer_to(where(X.is_native != 0, first, address(staged)), room.data.element)
+            step = where(X.is_native != 0, X.row_step // size, X.columns)
+            split_columns(Panel(source, rows.count, X.columns, step, 1), room.data, room.column_step)
+        with copied, either(by_column) as (columnwise, rowwise):
+            with columnwise:
+                for j in loop(0, X.columns):
+                    _convert_run(dtype, first + j * X.column_step, X.row_step, rows.count, cell(room, 0, j), 1)
+            with rowwise:
+                for i in loop(0, rows.count):
+                    source = X.address + row_at(rows, i) * X.row_step
+                    _convert_run(dtype, source, X.column_step, X.columns, cell(room, i, 0), room.column_step)
+
+
+@linked
+def pack(dtype: Stored, X: DenseData, rows: Rows, room: Matrix) -> None:
+    """Copy rows into `room`, converting them from `dtype`."""
+    _pack(dtype, X, rows, room)

@@ -1,0 +1,138 @@
+"""Matrix products on register tiles, in the two forms that between them serve every layout."""
+
+from typing import Any
+
+from .jit import kernel, linked
+from .signatures import Linked, Matrix, Strided2, Team
+from .panels import Panel, cell, panel_of, window
+from .simd import (
+    REGISTER_BYTES, Value, Variable, either, emitter, fma, fork, invoke, lane_numbers, lanes, load, load_part,
+    loop, maximum, minimum, prefetch, splat, store, store_part, sum_lanes, when, where,
+)  # fmt: skip
+
+TALLEST = 6  # rows of a tile; by two registers, it leaves four of sixteen for operands
+DOT_DEPTH_BYTES = 4096  # of each row at a time, so that a tile's rows stay in the first cache
+OUTER_DEPTH = 128
+CACHED_BYTES = 2**17  # of the right-hand matrix at a time
+
+
+class _Stream:
+    """Prefetches a range of memory bit by bit, so that it arrives while the arithmetic runs."""
+
+    def __init__(self, start: Value, size: Value, steps: Value) -> None:
+        self._next, self._step = Variable(start), minimum(size // maximum(steps, 1) + (size > 0), 64)
+
+    def advance(self) -> None:
+        prefetch(self._next.value)
+        self._next.value += self._step
+
+
+def _for_strips(rows: Value, tallest: int, emit: Any) -> None:
+    """Cut the rows into strips of nearly equal height, and emit the code for each height."""
+    strips = (rows + tallest - 1) // tallest
+    least = rows // maximum(strips, 1)
+    taller = rows - least * strips
+    for strip in loop(0, strips):
+        for height in range(1, tallest + 1):
+            with when(least + (strip < taller) == height):
+                emit(strip * least + minimum(strip, taller), height)
+
+
+def _outer_strip(c: Panel, a: Panel, b: Panel, first: Value, height: int, stream: _Stream) -> None:
+    """Vectors run along the rows of b and c. The last tile moves back to fit, and adds only what is new."""
+    width = lanes(c.data) if height <= 2 else 16 * REGISTER_BYTES // c.data.bits
+    for column in loop(0, c.columns, width):
+        start = minimum(column, c.columns - width)
+        sums = [Variable(splat(0, c.data, width)) for _ in range(height)]
+        for k in loop(0, a.columns):
+            stream.advance()
+            row = load(cell(b, k, 0) + start, width)
+            for i, total in enumerate(sums):
+                total.value = fma(cell(a, first + i, k)[0], row, total.value)
+        with when(start < column, likely=False):
+            for total in sums:
+                total.value = where(lane_numbers(total.value) < column - start, 0, total.value)
+        for i, total in enumerate(sums):
+            target = cell(c, first + i, 0) + start
+            store(target, load(target, width) + total.value)
+
+
+def _narrow_outer(c: Panel, a: Panel, b: Panel) -> None:
+    for i in loop(0, c.rows):
+        total = Variable(load_part(cell(c, i, 0), c.columns, 0))
+        for k in loop(0, a.columns):
+            total.value = fma(cell(a, i, k)[0], load_part(cell(b, k, 0), c.columns, 0), total.value)
+        store_part(cell(c, i, 0), c.columns, total.value)
+
+
+def _dot_strip(c: Panel, a: Panel, b: Panel, first: Value, height: int, stream: _Stream) -> None:
+    """Vectors run along the shared axis. The last tile repeats a column of b, and drops the repeat."""
+    width, count = 8 * REGISTER_BYTES // c.data.bits, 4 if height <= 2 else 2
+    whole = a.columns & -width
+    for column in loop(0, c.columns, count):
+        sums = [[Variable(splat(0, c.data, width)) for _ in range(count)] for _ in range(height)]
+        lefts = [cell(a, first + i, 0) for i in range(height)]
+        rights = [cell(b, 0, minimum(column + j, c.columns - 1)) for j in range(count)]
+        for k in loop(0, whole, width):
+            stream.advance()
+            _multiply_all(sums, lefts, rights, lambda start, k=k: load(start + k, width))
+        with when(whole < a.columns):
+            rest = a.columns & (width - 1)
+            _multiply_all(sums, lefts, rights, lambda start, rest=rest: load_part(start + whole, rest, 0, width))
+        for j in range(count):
+            with when(column + j < c.columns):
+                for i in range(height):
+                    cell(c, first + i, column + j)[0] += sum_lanes(sums[i][j].value)
+
+
+def _multiply_all(sums: list[list[Variable]], lefts: list[Any], rights: list[Any], read: Any) -> None:
+    vectors = [read(right) for right in rights]
+    for row, left in zip(sums, map(read, lefts), strict=True):
+        for total, right in zip(row, vectors, strict=True):
+            total.value = fma(left, right, total.value)
+
+
+def _blocked(c: Panel, a: Panel, b: Panel, depth: int, emit_strip: Any, stream: _Stream) -> None:
+    """Take b in pieces that stay in the second cache while every strip of a passes over them."""
+    width = lanes(c.data)
+    layers = (a.columns + depth - 1) // depth
+    deep = minimum(((a.columns + layers - 1) // maximum(layers, 1) + 15) & -16, depth)
+    wide = maximum(8 * CACHED_BYTES // c.data.bits // maximum(deep, 1) & -width, width)
+    for k in loop(0, a.columns, deep):
+        for column in loop(0, maximum(c.columns - width + 1, 1), wide):
+            columns = where(c.columns - column < wide + width, c.columns - column, wide)
+            inner = minimum(deep, a.columns - k)
+            parts = window(c, 0, column, c.rows, columns), window(a, 0, k, c.rows, inner), window(b, k, column, inner, columns)
+            _for_strips(c.rows, TALLEST, lambda *strip, parts=parts: emit_strip(*parts, *strip, stream))
+
+
+@emitter
+def _add_product(c: Panel, a: Panel, b: Panel, ahead: Value, ahead_bytes: Value) -> None:
+    step = where(c.rows <= 2, 4, 2) * (8 * REGISTER_BYTES // c.data.bits)
+    stream = _Stream(ahead, ahead_bytes, (c.rows + TALLEST - 1) // TALLEST * c.columns * a.columns // step)
+    with either((a.column_step == 1) & (b.row_step == 1)) as (dot, outer):
+        with dot:
+            _blocked(c, a, b, 8 * DOT_DEPTH_BYTES // c.data.bits, _dot_strip, stream)
+        with outer, either(c.columns < lanes(c.data)) as (narrow, wide):
+            with narrow:
+                _narrow_outer(c, a, b)
+            with wide:
+                _blocked(c, a, b, OUTER_DEPTH, _outer_strip, stream)
+
+
+@linked
+def add_product(c: Matrix, a: Matrix, b: Matrix, ahead: int, ahead_bytes: int) -> None:
+    """c += a @ b, prefetching the bytes `ahead`.
+
+    Either a's rows and b's columns are contiguous, or b's rows and c's are.
+    """
+    _add_product(c, a, b, ahead, ahead_bytes)
+
+
+@kernel
+def multiply(team: Team, product: Linked, c: Strided2, a: Strided2, b: Strided2) -> None:
+    """c += a @ b, with the team sharing out the columns. Layouts are as for `add_product`."""
+    _, start, stop = fork(team, c.shape[1])
+    left, rows = panel_of(a), c.shape[0]
+    target, right = window(panel_of(c), 0, start, rows, stop - start), window(panel_of(b), 0, start, b.shape[0], stop - start)
+    invoke(product, target, left, right, 0, 0)

@@ -1,0 +1,120 @@
+"""The fused kernels of a linear model: its loss and gradient, and an epoch of SGD."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._descent import Decay, Descent, as_decay
+from .._design import Design
+from .._inputs.arrays import INDEX, as_numbers, check_number, is_lazy, working_dtype
+from .._inputs.matrices import as_matrix, used_columns
+from .._inputs.targets import as_row_weights, as_target, check_indices
+from .._shard import Shard
+
+
+def loss_and_grad(
+    X: Any, y: ArrayLike, coef: ArrayLike, intercept: ArrayLike | None = None, *,
+    sample_weight: ArrayLike | None = None, l2: float = 0.0,
+) -> tuple[float, np.ndarray, np.ndarray | None]:  # fmt: skip
+    """The weighted mean cross-entropy plus l2 / 2 * |coef|**2, and its gradients, in one pass over X.
+
+    `coef` of shape (K, D) is a softmax model; (D,) or (1, D) is a sigmoid. `y` holds class indices or
+    probabilities. The work is done in `coef`'s dtype. Without an intercept, its gradient is None.
+    """
+    coef, l2 = as_numbers(coef, "coef"), check_number(l2, "l2", 0)
+    dtype = working_dtype(coef.dtype)
+    if is_lazy(X):
+        from .._dask import shards_of
+
+        rows, offsets = _parameters(coef, intercept, X.shape[1])
+        shards = shards_of(X, y, sample_weight).map(_shard, max(len(rows), 2), len(rows) == 1)
+        sums = shards.total(Shard.sums, rows, offsets, dtype)
+    else:
+        X = as_matrix(X)
+        rows, offsets = _parameters(coef, intercept, X.shape[1])
+        sums = _shard(Design(X), y, sample_weight, len(rows)).sums(rows, offsets, dtype)
+    if not sums.weight:
+        raise ValueError("X has no rows, or every sample_weight is zero")
+    loss, gradient = sums.loss / sums.weight, np.multiply(sums.gradient[:, :-1], 1 / sums.weight, dtype=dtype)
+    if not math.isfinite(loss):
+        _check_parameters(rows, offsets)
+        raise ValueError(f"the scores overflow {dtype}: scale X or coef down")
+    if l2:
+        loss += l2 / 2 * float(np.einsum("kd,kd", rows, rows, dtype=float, casting="same_kind"))
+        gradient += l2 * rows
+    of_intercept = None if intercept is None else np.multiply(sums.gradient[:, -1], 1 / sums.weight, dtype=dtype)
+    return loss, gradient.reshape(coef.shape), of_intercept
+
+
+def sgd_epoch(
+    X: Any, y: ArrayLike, coef: np.ndarray, intercept: np.ndarray | None = None, *,
+    learning_rate: float | Decay, epoch: int = 0, order: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None, l2: float = 0.0,
+) -> float:  # fmt: skip
+    """Update `coef` and `intercept` in place, once for each row in `order` (by default, every row in turn).
+
+    A step is coef -= rate * (weight * the row's gradient + l2 * coef). Returns the weighted mean of the losses
+    seen just before each step, without the penalty. After an error, the arrays are as they were.
+    """
+    X, rate, l2 = as_matrix(X), as_decay(learning_rate), check_number(l2, "l2", 0)
+    _check_updatable(coef, "coef")
+    if intercept is not None:
+        _check_updatable(intercept, "intercept")
+    rows, offsets = _parameters(coef, intercept, X.shape[1])
+    if operator.index(epoch) < 0:
+        raise ValueError(f"epoch must not be negative, but is {epoch}")
+    if order is not None:
+        order = as_numbers(order, "order")
+        if order.ndim != 1 or order.dtype == bool:
+            raise ValueError("order must be a list of row numbers")
+        check_indices(order, X.shape[0], "order")
+        order = np.ascontiguousarray(order, INDEX)
+    narrow, columns = used_columns(X)
+    shard = _shard(Design(narrow, order), y, sample_weight, len(rows))
+    descent = Descent(shard.design, rows[:, columns], None if intercept is None else offsets, working_dtype(coef.dtype))
+    try:
+        loss, weight = descent.run(shard, rate, epoch, l2)
+    except ValueError:
+        Design(X).check_finite()
+        _check_parameters(rows, offsets)
+        raise
+    if narrow is not X and descent.decayed != 1:
+        rows *= descent.decayed
+    rows[:, columns] = descent.coef
+    if intercept is not None:
+        offsets[...] = descent.intercept
+    return loss / weight if weight else math.nan
+
+
+def _shard(design: Design, y: Any, sample_weight: Any, outputs: int) -> Shard:
+    rows = design.X.shape[0]
+    return Shard(design, as_target(y, rows, outputs), as_row_weights(sample_weight, rows))
+
+
+def _parameters(coef: np.ndarray, intercept: Any, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Views of shape (K, D) and (K,)."""
+    if coef.ndim not in (1, 2) or coef.shape[-1] != columns or not coef.size:
+        raise ValueError(f"coef must have shape (classes, {columns}) or ({columns},), not {coef.shape}")
+    rows = coef if coef.ndim == 2 else coef[None]
+    if intercept is None:
+        return rows, np.zeros(len(rows), rows.dtype)
+    offsets = np.atleast_1d(as_numbers(intercept, "intercept"))
+    if offsets.shape != (len(rows),):
+        raise ValueError(f"intercept must have shape ({len(rows)},), not {offsets.shape}")
+    return rows, offsets
+
+
+def _check_parameters(coef: np.ndarray, intercept: np.ndarray) -> None:
+    if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+        raise ValueError("coef or intercept contains NaN or infinity")
+
+
+def _check_updatable(array: Any, name: str) -> None:
+    if not isinstance(array, np.ndarray) or array.dtype.char not in "fd":
+        held = array.dtype if isinstance(array, np.ndarray) else type(array).__name__
+        raise TypeError(f"{name} is updated in place, so it must be a float32 or float64 NumPy array, not {held}")
+    if not array.flags.writeable:
+        raise ValueError(f"{name} is updated in place, but is read-only")
