@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._design import Design, padded_zeros, rounded_up
+from ._design import Design, padded, rounded_up
 from ._inputs.arrays import check_number
 from ._kernels.sgd import descend
 from ._kernels.simd import VECTOR_BYTES
@@ -69,7 +69,7 @@ class Descent:
         cost = 2 * design.product_cost(outputs, dtype) + 50
         with serial():
             plan = design.plan(dtype, outputs, cost, by_row=True, height=height)
-        rooms = plan.rooms if design.is_sparse else padded_zeros((1, height, self._coef.shape[1]), dtype)
+        rooms = plan.rooms if design.is_sparse else padded((1, height, self._coef.shape[1]), dtype)
         buffers = np.zeros((group, len(self._intercept)), dtype), np.zeros((group if batch == 1 else 0, self._width), dtype)
         targets, step = shard.target_arrays(dtype), rounded_up(int(LONGEST_CALL / cost) + 1, height)
         loss, weight, shrunk = 0.0, 0.0, 1.0

@@ -12,9 +12,9 @@ from ._kernels import model, moments
 from ._kernels.dense import Dense
 from ._kernels.packing import pack
 from ._kernels.products import add_product
-from ._kernels.signatures import DENSE, Team
+from ._kernels.signatures import DENSE
 from ._kernels.simd import VECTOR_BYTES
-from ._threads import LONGEST_CALL, get_num_threads, team_for
+from ._threads import LONGEST_CALL, parts_for, team_of
 
 BLOCK_BYTES = 2**17  # of X at a time, to stay in the second cache between a pass's two products
 FIRST_CACHE_BYTES = 2**14
@@ -25,16 +25,16 @@ def rounded_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def padded_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros whose rows can take whole vectors. Large ones start on cache lines and avoid set conflicts."""
+def padded(shape: tuple[int, ...], dtype: np.dtype, allocate: Any = np.zeros) -> np.ndarray:
+    """An array whose rows can take whole vectors. Large ones start on cache lines and avoid set conflicts."""
     width = VECTOR_BYTES // dtype.itemsize
     step = rounded_up(shape[-1], width)
     if step * dtype.itemsize % 1024 == 0:
         step += width
     size = math.prod(shape[:-1]) * step
-    if size < 2048:
-        return np.zeros((*shape[:-1], step), dtype)[..., : shape[-1]]
-    memory = np.zeros(size + 16, dtype)
+    if size < 4096:
+        return allocate((*shape[:-1], step), dtype)[..., : shape[-1]]
+    memory = allocate(size + 16, dtype)
     start = -memory.ctypes.data % 64 // dtype.itemsize
     return memory[start : start + size].reshape(*shape[:-1], step)[..., : shape[-1]]
 
@@ -44,7 +44,7 @@ class Plan(NamedTuple):
 
     key: Any
     data: Any
-    team: Team
+    parts: int
     shift: np.ndarray
     scale: np.ndarray
     rooms: np.ndarray  # two blocks for each part of the team
@@ -53,9 +53,8 @@ class Plan(NamedTuple):
     def calls(self, order: np.ndarray, count: int) -> Iterator[tuple[Any, ...]]:
         """The leading arguments of each kernel call that covers `count` rows."""
         for begin in range(0, count, self.rows_per_call):
-            team = self.team if not begin else team_for(math.inf, self.team[1])
             end = min(begin + self.rows_per_call, count)
-            yield team, self.data, order, begin, end, self.shift, self.scale, self.rooms
+            yield team_of(self.parts), self.data, order, begin, end, self.shift, self.scale, self.rooms
 
 
 class ColumnStatistics(NamedTuple):
@@ -90,6 +89,10 @@ class Design:
         self.rows, self.columns = X.shape[0] if order is None else len(order), X.shape[1]
         self.is_sparse = not isinstance(X, np.ndarray)
         self.row_size = X.nnz / max(X.shape[0], 1) if self.is_sparse else self.columns
+        self._plans: dict[Any, Plan] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_plans": {}}  # plans hold addresses in this process
 
     def replace(self, **changes: Any) -> "Design":
         order = self.order if self.rows != self.X.shape[0] or self.order.size else None
@@ -117,7 +120,7 @@ class Design:
         """Zeros of shape (layers, classes, columns), laid out as this storage's products want them."""
         if self.is_sparse:
             return np.zeros((shape[0], shape[2], shape[1]), dtype).transpose(0, 2, 1)
-        return padded_zeros(shape, dtype)
+        return padded(shape, dtype)
 
     def arranged(self, coef: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """Coefficients in the layout of `class_major`."""
@@ -131,16 +134,21 @@ class Design:
 
     def plan(self, dtype: np.dtype, outputs: int, cost: float, *, by_row: bool = False, height: int = 0) -> Plan:
         """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients."""
-        team = team_for(self.rows * cost, get_num_threads())
+        key = dtype, outputs, cost, by_row, height, parts_for(self.rows * cost)
+        if key not in self._plans:
+            self._plans[key] = self._new_plan(*key)
+        return self._plans[key]
+
+    def _new_plan(self, dtype: np.dtype, outputs: int, cost: float, by_row: bool, height: int, parts: int) -> Plan:
         width, X = VECTOR_BYTES // dtype.itemsize, self.X
-        rows_per_call = max(int(team[1] * LONGEST_CALL / cost), 1)
+        rows_per_call = max(int(parts * LONGEST_CALL / cost), 1)
         if dtype == SINGLE:
-            rows_per_call = min(rows_per_call, team[1] * LONGEST_SINGLE_SUM)
+            rows_per_call = min(rows_per_call, parts * LONGEST_SINGLE_SUM)
         nothing = NOTHING[dtype, 1]
         if self.is_sparse:
             data, storage = csr_arrays(X)
-            rooms = np.empty((2 * team[1], height or width, 0), dtype)
-            return Plan((dtype, storage), data, team, nothing, nothing, rooms, rows_per_call)
+            rooms = np.empty((2 * parts, height or width, 0), dtype)
+            return Plan((dtype, storage), data, parts, nothing, nothing, rooms, rows_per_call)
 
         columns, size, (row_step, column_step) = self.columns, X.itemsize, X.strides
         column_step = column_step if columns > 1 else size
@@ -154,20 +162,20 @@ class Design:
         by_column = not by_row and (stored_by_column or is_short)
         if not height:
             if stored_by_column:  # long runs of each column keep the memory streaming
-                height = max(min(2048 // dtype.itemsize, 32 * BLOCK_BYTES // row_bytes), width)
+                height = max(min(4096 // dtype.itemsize, 32 * BLOCK_BYTES // row_bytes), width)
             elif by_column:
                 height = min(max(FIRST_CACHE_BYTES // row_bytes, 4 * width), 256)
             else:
-                height = min(max(BLOCK_BYTES // row_bytes, min(4 * outputs, 128), 8), 128)
-            height = min(height - height % (width if height > width else 8), max(self.rows, 2))
+                height = min(max(BLOCK_BYTES // row_bytes, min(4 * outputs, 128), 4), 128)
+            height = min(height - height % (width if height > width else 4), max(self.rows, 2))
         if by_column:
-            rooms = padded_zeros((2 * team[1], columns, height), dtype).transpose(0, 2, 1)
+            rooms = padded((2 * parts, columns, height), dtype, np.empty).transpose(0, 2, 1)
         else:
-            rooms = padded_zeros((2 * team[1], height, columns), dtype)
+            rooms = padded((2 * parts, height, columns), dtype, np.empty)
         if self.shift is None:
-            return Plan((dtype, DENSE), data, team, nothing, nothing, rooms, rows_per_call)
+            return Plan((dtype, DENSE), data, parts, nothing, nothing, rooms, rows_per_call)
         scale = np.ones(columns, dtype) if self.scale is None else self.scale.astype(dtype)
-        return Plan((dtype, DENSE), data, team, self.shift.astype(dtype), scale, rooms, rows_per_call)
+        return Plan((dtype, DENSE), data, parts, self.shift.astype(dtype), scale, rooms, rows_per_call)
 
     def predict(
         self, coef: np.ndarray, intercept: np.ndarray, offsets: np.ndarray | None, function: int, dtype: np.dtype
@@ -176,7 +184,7 @@ class Design:
         outputs, classes = len(coef), max(len(coef), 2)
         plan = self.plan(dtype, outputs, self.product_cost(outputs, dtype) + classes)
         out = np.empty((self.rows, {model.SCORES: outputs, model.WINNER: 1}.get(function, classes)), dtype)
-        scratch = padded_zeros((plan.team[1], classes, plan.rooms.shape[1]), dtype)
+        scratch = padded((plan.parts, classes, plan.rooms.shape[1]), dtype)
         offsets = NOTHING[DOUBLE, 2] if offsets is None else offsets
         parameters = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets
         for call in plan.calls(self.order, self.rows):
@@ -188,7 +196,7 @@ class Design:
     def statistics(self) -> ColumnStatistics:
         """Of the columns as stored. Raises if they hold a NaN or an infinity."""
         plan = self.plan(DOUBLE, 1, 3 * self.product_cost(1, DOUBLE), by_row=True)
-        tables = self.class_major((plan.team[1], moments.PIVOT + 1, self.columns), DOUBLE)
+        tables = self.class_major((plan.parts, moments.PIVOT + 1, self.columns), DOUBLE)
         tables[:, moments.LOWEST], tables[:, moments.HIGHEST] = np.inf, -np.inf
         if self.rows and not self.is_sparse:
             tables[:, moments.PIVOT] = self.X[self.order[0] if self.order.size else 0]
@@ -219,15 +227,15 @@ class Design:
         """
         cost = self.product_cost(sums * len(weights) + squares, dtype) + grams * self.gram_cost(dtype)
         plan = self.plan(dtype, len(weights), cost, height=128 * (grams and not self.is_sparse and self.columns > 64))
-        parts, size = plan.team[1], self.columns + 1
+        parts, size = plan.parts, self.columns + 1
         outputs = (
             self.class_major((parts, sums * len(weights), self.columns), dtype),
             self.class_major((parts, squares, self.columns), dtype),
-            padded_zeros((parts * grams, size, size), dtype),
+            padded((parts * grams, size, size), dtype),
         )
         for call in plan.calls(self.order, self.rows):
             begin, end = call[3:5]
-            padded = np.zeros((len(weights), end - begin + VECTOR_BYTES // dtype.itemsize), dtype)
-            padded[:, : end - begin] = weights[:, begin:end]
-            moments.weighted_sums[plan.key](*call, padded, *outputs)
+            extended = np.zeros((len(weights), end - begin + VECTOR_BYTES // dtype.itemsize), dtype)
+            extended[:, : end - begin] = weights[:, begin:end]
+            moments.weighted_sums[plan.key](*call, extended, *outputs)
         return outputs[0].sum(0), outputs[1].sum(0), outputs[2].reshape(parts, grams, size, size).sum(0)

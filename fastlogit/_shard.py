@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._design import Design, padded_zeros
+from ._design import Design, padded
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels import model
 
@@ -15,17 +15,17 @@ class Sums(NamedTuple):
     loss: float  # infinite if a score overflowed
     weight: float
     gradient: np.ndarray
-    diagonal: np.ndarray
-    grams: np.ndarray
+    diagonal: Any = 0
+    grams: Any = 0
 
     def __add__(self, other: Any) -> "Sums":
-        return Sums(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+        return Sums(*(np.add(mine, theirs, dtype=DOUBLE) for mine, theirs in zip(self, other, strict=True)))
 
 
 def _merged(layers: np.ndarray) -> np.ndarray:
     total = layers[0]
-    for layer in layers[1:]:
-        total += layer
+    for part in range(1, len(layers)):
+        total += layers[part]
     return total
 
 
@@ -52,24 +52,23 @@ class Shard(NamedTuple):
         design, (outputs, columns), classes = self.design, coef.shape, max(len(coef), 2)
         cost = (2 + diagonal) * design.product_cost(outputs, dtype) + 2 * classes + len(pairs) * design.gram_cost(dtype)
         plan = design.plan(dtype, outputs, cost)
-        parts, size = plan.team[1], columns + 1
+        parts, size = plan.parts, columns + 1
         inputs = (
             design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype),
             NOTHING[DOUBLE, 2] if self.offsets is None else self.offsets, *self.target_arrays(dtype),
-            padded_zeros((parts, 2 * classes + 1, plan.rooms.shape[1]), dtype),
+            padded((parts, 2 * classes + 1, plan.rooms.shape[1]), dtype),
         )  # fmt: skip
         total = None
         for call in plan.calls(design.order, design.rows):
-            gradients, of_intercept = design.class_major((parts, outputs, size), dtype), np.zeros((parts, outputs))
-            diagonals = design.class_major((parts, outputs * diagonal, size), dtype)
-            grams = np.zeros((parts * len(pairs), size, size), dtype)
-            loss, weight, spoiled = model.derivatives[plan.key](
-                *call, *inputs, gradients[:, :, :columns], of_intercept, diagonals, pairs, grams
-            )
+            gradients = design.class_major((parts, outputs, size), dtype)
+            diagonals = design.class_major((parts, outputs, size), dtype) if diagonal else NOTHING[dtype, 3]
+            grams = np.zeros((parts * len(pairs), size, size), dtype) if len(pairs) else NOTHING[dtype, 3]
+            loss, weight, spoiled = model.derivatives[plan.key](*call, *inputs, gradients, diagonals, pairs, grams)
             if spoiled:
                 design.check_finite()
-            gradients[:, :, columns] = of_intercept
-            arrays = map(_merged, (gradients, diagonals, grams.reshape(parts, len(pairs), size, size)))
-            sums = Sums(np.inf if spoiled else loss, weight, *(array.astype(DOUBLE, copy=False) for array in arrays))
+            sums = Sums(
+                np.inf if spoiled else loss, weight, _merged(gradients), _merged(diagonals) if diagonal else 0,
+                _merged(grams.reshape(parts, -1, size, size)) if len(pairs) else 0,
+            )  # fmt: skip
             total = sums if total is None else total + sums
-        return total or Sums(0.0, 0.0, np.zeros((outputs, size)), np.zeros((outputs * diagonal, size)), np.zeros((len(pairs), size, size)))
+        return total or Sums(0.0, 0.0, np.zeros((outputs, size)))

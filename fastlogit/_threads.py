@@ -56,6 +56,7 @@ class _Crew:
         self._board = np.zeros(BOARD_SIZE, np.int64)
         self.board_address = self._board.ctypes.data
         self.asleep = list(range(helpers))  # a list, for its atomic pop and append
+        self.calls = 0
         self._pool = ThreadPoolExecutor(helpers, thread_name_prefix="fastlogit")
         self._stand_by = stand_by[()]
 
@@ -66,7 +67,10 @@ class _Crew:
                 self._pool.submit(self._serve, self.asleep.pop())
 
     def _serve(self, helper: int) -> None:
-        self._stand_by(self.board_address, PATIENCE)
+        served = None
+        while served != self.calls:  # a call that came as this helper waited for the GIL took it for awake
+            served = self.calls
+            self._stand_by(self.board_address, PATIENCE)
         self.asleep.append(helper)
 
 
@@ -104,13 +108,25 @@ def serial() -> Iterator[None]:
         _this_thread.serial = before
 
 
-def team_for(cost: float, most: int = 0) -> Team:
-    """The team for a kernel call of this cost. Kernels with a workspace for each part allow `most` parts."""
-    if cost < 2 * WORTH_A_PART or most == 1 or (threads := get_num_threads()) == 1:
+def parts_for(cost: float) -> int:
+    """How many threads a kernel call of this cost can use."""
+    return 1 if cost < 2 * WORTH_A_PART else int(min(cost / WORTH_A_PART, get_num_threads()))
+
+
+def team_of(parts: int) -> Team:
+    """Rouse helpers for a kernel call in `parts`, which should follow at once."""
+    if parts == 1:
         return SOLO
+    threads = max(get_num_threads(), 2)
     crew = _crews.get(threads) or _crews.setdefault(threads, _Crew(threads - 1))
-    parts = int(min(cost / WORTH_A_PART, threads))
+    crew.calls += 1
     if crew.asleep:
-        crew.wake(parts - threads + len(crew.asleep))
-    parts *= max(int(min(cost / (threads * LONG_PART), 4)), 1)
-    return crew.board_address, min(parts, most or parts), -1
+        crew.wake(min(parts, threads) - threads + len(crew.asleep))
+    return crew.board_address, parts, -1
+
+
+def team_for(cost: float) -> Team:
+    """The team for a kernel that needs no workspace for each part."""
+    if cost < 2 * WORTH_A_PART or (parts := parts_for(cost)) == 1:
+        return SOLO
+    return team_of(parts * max(int(min(cost / (parts * LONG_PART), 4)), 1))

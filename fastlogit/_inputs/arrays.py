@@ -9,7 +9,7 @@ import numpy as np
 
 SINGLE, DOUBLE, INDEX = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 # What a kernel takes for an argument that was left out.
-NOTHING = {(dtype, n): np.empty((0,) * n, dtype) for dtype in (SINGLE, DOUBLE, INDEX) for n in (1, 2)}
+NOTHING = {(dtype, n): np.empty((0,) * n, dtype) for dtype in (SINGLE, DOUBLE, INDEX) for n in (1, 2, 3)}
 
 
 def is_sparse(x: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from .selection import Selection, row_at
 from .elementary import log1p
 from .jit import kernel
-from .signatures import Data, Doubles, Doubles2, DoublesOut2, Indices, Indices2, Reals, Reals2, RealsOut2, Strided1, Strided2, Strided3, Team
+from .signatures import Data, Doubles, Doubles2, Indices, Indices2, Reals, Reals2, RealsOut2, Strided2, Strided3, Team
 from .lines import below, exponentiate, peak, side_by_side, to_logs, to_probabilities
 from .panels import Panel, cell, flipped, join_columns, layer_of, packed, panel_of, window
 from .rows import add_gram, add_scores, add_squares, add_weighted, fetch
@@ -30,7 +30,7 @@ def _score(block: Any, rows: Selection, coef: Any, intercept: Any, offsets: Any,
     for i in loop(0, rows.count, lanes(coef)):
         store(scores.data + i, splat(0, coef))
         for k in loop(0, driven.rows):
-            store(cell(driven, k, 0) + i, splat(intercept.data[k * intercept.steps[0]], coef))
+            store(cell(driven, k, 0) + i, splat(intercept.data[k], coef))
     with when(offsets.shape[0] > 0):
         for i in loop(0, rows.count):
             for k in loop(0, driven.rows):
@@ -97,12 +97,6 @@ def _residuals(scores: Panel, residuals: Panel, rows: Selection, first: Value, l
     return weight * (gap.value + mass.value * log1p(others))
 
 
-@emitter
-def _add_row_sums(sums: Pointer, panel: Panel) -> None:
-    for k in loop(0, panel.rows):
-        sums[k] += widen(_sum_of(cell(panel, k, 0), panel.columns))
-
-
 def _sum_of(values: Pointer, count: Value) -> Value:
     total = Variable(splat(0, values))
     for i in loop(0, count, lanes(values)):
@@ -121,32 +115,33 @@ def _pair_weights(target: Pointer, p: Panel, k: Value, other: Value, weights: Po
 @emitter
 def add_bordered_gram(block: Any, gram: Panel, weights: Pointer, count: Value, spare: Panel) -> None:
     """Like `add_gram`, as if X had a last column of ones."""
-    columns = gram.rows - 1
+    border, row = window(gram, gram.rows - 1, 0, 1, gram.columns), packed(weights, 1, count)
     add_gram(block, gram, weights, spare)
-    add_weighted(block, window(gram, columns, 0, 1, columns), packed(weights, 1, count))
-    cell(gram, columns, columns)[0] += _sum_of(weights, count)
+    add_weighted(block, _unbordered(border, row), row)
 
 
 @emitter
-def _add_bordered_squares(block: Any, sums: Panel, weights: Panel, spare: Panel) -> None:
-    add_squares(block, sums._replace(columns=sums.columns - 1), weights, spare)
+def _unbordered(sums: Panel, weights: Panel) -> Panel:
+    """Add each row's total weight to the last column of `sums`, and return the other columns."""
     for k in loop(0, sums.rows):
         cell(sums, k, sums.columns - 1)[0] += _sum_of(cell(weights, k, 0), weights.columns)
+    return sums._replace(columns=sums.columns - 1)
 
 
 @kernel
 def derivatives(
     team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
-    coef: Strided2, intercept: Strided1, offsets: Doubles2, labels: Indices, soft: Reals2, weights: Doubles,
-    scratch: Strided3, gradients: Strided3, intercept_gradients: DoublesOut2, diagonals: Strided3,
+    coef: Strided2, intercept: Reals, offsets: Doubles2, labels: Indices, soft: Reals2, weights: Doubles,
+    scratch: Strided3, gradients: Strided3, diagonals: Strided3,
     pairs: Indices2, grams: Strided3,
 ) -> tuple[float, float, float]:  # fmt: skip
     """The rows' summed loss, their weight, and a number that is 0 only if every score was finite.
 
-    Each part of the team adds to its own layer of `gradients` and `intercept_gradients`; to `diagonals`,
+    Each part of the team adds to its own layer of `gradients`; to `diagonals`,
     unless empty, the Hessian's diagonal; and to `grams` a bordered block for each of the `pairs` of classes.
+    The intercept comes last in each.
     """
-    part, start, stop = fork(team, end - begin, lanes(coef))
+    part, start, stop = fork(team, end - begin)
     outputs, columns = coef.shape
     classes, height, width = max(outputs, 2), rooms.shape[1], lanes(coef)
     room, spare, work = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), layer_of(scratch, part)
@@ -165,12 +160,11 @@ def derivatives(
             loss += widen(_residuals(scores, residuals, rows, i, labels, soft, weight))
             total_weight += widen(weight)
         driven = window(residuals, first_driven, 0, outputs, rows.count)
-        add_weighted(block, layer_of(gradients, part), driven)
-        _add_row_sums(at(intercept_gradients, part), driven)
+        add_weighted(block, _unbordered(layer_of(gradients, part), driven), driven)
         if diagonals.size:
             for k in range(first_driven, classes):
                 _pair_weights(cell(residuals, k, 0), scores, k, 0 if first_driven else k, row_weights, rows.count)
-            _add_bordered_squares(block, layer_of(diagonals, part), driven, spare)
+            add_squares(block, _unbordered(layer_of(diagonals, part), driven), driven, spare)
         for pair in range(len(pairs)):
             _pair_weights(residuals.data, scores, pairs[pair, 0], pairs[pair, 1], row_weights, rows.count)
             add_bordered_gram(block, layer_of(grams, part * len(pairs) + pair), residuals.data, rows.count, spare)
@@ -202,10 +196,10 @@ def _finish(scores: Panel, first: Value, function: Value) -> None:
 @kernel
 def predictions(
     team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
-    coef: Strided2, intercept: Strided1, offsets: Doubles2, scratch: Strided3, function: int, out: RealsOut2,
+    coef: Strided2, intercept: Reals, offsets: Doubles2, scratch: Strided3, function: int, out: RealsOut2,
 ) -> tuple[float]:  # fmt: skip
     """Write `function` of each row's scores, and return 0 only if every score was finite."""
-    part, start, stop = fork(team, end - begin, lanes(coef))
+    part, start, stop = fork(team, end - begin)
     classes, height = max(coef.shape[0], 2), rooms.shape[1]
     room, scores = layer_of(rooms, 2 * part), window(layer_of(scratch, part), 0, 0, classes, height)
     spoiled = splat(0, coef) != 0

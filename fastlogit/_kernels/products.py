@@ -1,18 +1,19 @@
 """Matrix products on register tiles, in the two forms that between them serve every layout."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from .jit import kernel, linked
 from .signatures import Linked, Matrix, Strided2, Team
 from .panels import Panel, cell, panel_of, window
 from .simd import (
-    REGISTER_BYTES, Value, Variable, either, emitter, fma, fork, invoke, lane_numbers, lanes, load, load_part,
+    REGISTER_BYTES, address, pointer_to, stack, Value, Variable, either, emitter, fma, fork, invoke, lane_numbers, lanes, load, load_part,
     loop, maximum, minimum, prefetch, splat, store, store_part, sum_lanes, when, where,
 )  # fmt: skip
 
 TALLEST = 6  # rows of a tile; by two registers, it leaves four of sixteen for operands
 DOT_DEPTH_BYTES = 4096  # of each row at a time, so that a tile's rows stay in the first cache
-OUTER_DEPTH = 128
+SHALLOW, DEEP = 16, 128  # rows of the right-hand matrix at a time
 CACHED_BYTES = 2**17  # of the right-hand matrix at a time
 
 
@@ -27,34 +28,55 @@ class _Stream:
         self._next.value += self._step
 
 
-def _for_strips(rows: Value, tallest: int, emit: Any) -> None:
-    """Cut the rows into strips of nearly equal height, and emit the code for each height."""
-    strips = (rows + tallest - 1) // tallest
-    least = rows // maximum(strips, 1)
-    taller = rows - least * strips
-    for strip in loop(0, strips):
-        for height in range(1, tallest + 1):
-            with when(least + (strip < taller) == height):
-                emit(strip * least + minimum(strip, taller), height)
+class _Strips:
+    """Rows cut into strips of nearly equal height. Iterating emits the code for each height."""
+
+    def __init__(self, rows: Value) -> None:
+        self.count = (rows + TALLEST - 1) // TALLEST
+        self._least = rows // maximum(self.count, 1)
+        self._taller = rows - self._least * self.count
+
+    def __iter__(self) -> Iterator[tuple[Value, int]]:
+        for strip in loop(0, self.count):
+            for height in range(1, TALLEST + 1):
+                with when(self._least + (strip < self._taller) == height):
+                    yield strip * self._least + minimum(strip, self._taller), height
 
 
-def _outer_strip(c: Panel, a: Panel, b: Panel, first: Value, height: int, stream: _Stream) -> None:
-    """Vectors run along the rows of b and c. The last tile moves back to fit, and adds only what is new."""
-    width = lanes(c.data) if height <= 2 else 16 * REGISTER_BYTES // c.data.bits
-    for column in loop(0, c.columns, width):
-        start = minimum(column, c.columns - width)
-        sums = [Variable(splat(0, c.data, width)) for _ in range(height)]
-        for k in loop(0, a.columns):
-            stream.advance()
-            row = load(cell(b, k, 0) + start, width)
-            for i, total in enumerate(sums):
-                total.value = fma(cell(a, first + i, k)[0], row, total.value)
-        with when(start < column, likely=False):
-            for total in sums:
-                total.value = where(lane_numbers(total.value) < column - start, 0, total.value)
+def _outer_tile(c: Panel, a: Panel, b: Panel, height: int, width: int, repeated: Value, stream: _Stream) -> None:
+    """Vectors run along the rows of b and c. The first `repeated` columns belong to the tile before."""
+    sums = [Variable(splat(0, c.data, width)) for _ in range(height)]
+    for k in loop(0, a.columns):
+        stream.advance()
+        row = load(cell(b, k, 0), width)
         for i, total in enumerate(sums):
-            target = cell(c, first + i, 0) + start
-            store(target, load(target, width) + total.value)
+            total.value = fma(cell(a, i, k)[0], row, total.value)
+    with when(repeated > 0, likely=False):
+        for total in sums:
+            total.value = where(lane_numbers(total.value) < repeated, 0, total.value)
+    for i, total in enumerate(sums):
+        store(cell(c, i, 0), load(cell(c, i, 0), width) + total.value)
+
+
+def _outer(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
+    """A short c takes few rows of b at a time, which then stream from memory. A tall c repays copying them."""
+    is_tall, narrow = c.rows > 2 * TALLEST, 16 * REGISTER_BYTES // c.data.bits
+    width, copy = where(c.rows <= 2, lanes(c.data), narrow), stack(c.data, DEEP * narrow)
+    depth = where(is_tall | (b.row_step * (c.data.bits // 8) < 1024), DEEP, SHALLOW)
+    strips = _Strips(c.rows)
+    for k in loop(0, a.columns, depth):
+        inner = minimum(depth, a.columns - k)
+        for column in loop(0, c.columns, width):
+            start = minimum(column, c.columns - width)  # the last tile moves back to fit
+            with when(is_tall):
+                for i in loop(0, inner):
+                    store(copy + i * narrow, load(cell(b, k + i, 0) + start, narrow))
+                    prefetch(cell(b, k + i, 0) + start + 2 * narrow)
+            source = pointer_to(where(is_tall, address(copy), address(cell(b, k, 0) + start)), copy.element)
+            right = Panel(source, inner, width, where(is_tall, narrow, b.row_step), 1)
+            for first, height in strips:
+                tile = window(c, first, start, height, width), window(a, first, k, height, inner), right
+                _outer_tile(*tile, height, lanes(c.data) if height <= 2 else narrow, column - start, stream)
 
 
 def _narrow_outer(c: Panel, a: Panel, b: Panel) -> None:
@@ -92,18 +114,18 @@ def _multiply_all(sums: list[list[Variable]], lefts: list[Any], rights: list[Any
             total.value = fma(left, right, total.value)
 
 
-def _blocked(c: Panel, a: Panel, b: Panel, depth: int, emit_strip: Any, stream: _Stream) -> None:
+def _dot(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
     """Take b in pieces that stay in the second cache while every strip of a passes over them."""
-    width = lanes(c.data)
-    layers = (a.columns + depth - 1) // depth
-    deep = minimum(((a.columns + layers - 1) // maximum(layers, 1) + 15) & -16, depth)
-    wide = maximum(8 * CACHED_BYTES // c.data.bits // maximum(deep, 1) & -width, width)
-    for k in loop(0, a.columns, deep):
-        for column in loop(0, maximum(c.columns - width + 1, 1), wide):
-            columns = where(c.columns - column < wide + width, c.columns - column, wide)
-            inner = minimum(deep, a.columns - k)
-            parts = window(c, 0, column, c.rows, columns), window(a, 0, k, c.rows, inner), window(b, k, column, inner, columns)
-            _for_strips(c.rows, TALLEST, lambda *strip, parts=parts: emit_strip(*parts, *strip, stream))
+    size = c.data.bits // 8
+    layers = where(c.rows <= 2, 1, (a.columns * size + DOT_DEPTH_BYTES - 1) // DOT_DEPTH_BYTES)
+    depth = maximum((a.columns // maximum(layers, 1) + 16) & -16, 16)
+    span, strips = maximum(CACHED_BYTES // size // depth & -4, 4), _Strips(c.rows)
+    for k in loop(0, a.columns, depth):
+        for column in loop(0, c.columns, span):
+            inner, columns = minimum(depth, a.columns - k), minimum(span, c.columns - column)
+            piece = window(c, 0, column, c.rows, columns), window(a, 0, k, c.rows, inner)
+            for first, height in strips:
+                _dot_strip(*piece, window(b, k, column, inner, columns), first, height, stream)
 
 
 @emitter
@@ -112,12 +134,12 @@ def _add_product(c: Panel, a: Panel, b: Panel, ahead: Value, ahead_bytes: Value)
     stream = _Stream(ahead, ahead_bytes, (c.rows + TALLEST - 1) // TALLEST * c.columns * a.columns // step)
     with either((a.column_step == 1) & (b.row_step == 1)) as (dot, outer):
         with dot:
-            _blocked(c, a, b, 8 * DOT_DEPTH_BYTES // c.data.bits, _dot_strip, stream)
+            _dot(c, a, b, stream)
         with outer, either(c.columns < lanes(c.data)) as (narrow, wide):
             with narrow:
                 _narrow_outer(c, a, b)
             with wide:
-                _blocked(c, a, b, OUTER_DEPTH, _outer_strip, stream)
+                _outer(c, a, b, stream)
 
 
 @linked

@@ -46,12 +46,10 @@ RealsOut = Annotated[np.ndarray, _array(1, written=True)]
 RealsOut2 = Annotated[np.ndarray, _array(2, written=True)]
 Doubles = Annotated[np.ndarray, _array(1, np.float64)]
 Doubles2 = Annotated[np.ndarray, _array(2, np.float64)]
-DoublesOut2 = Annotated[np.ndarray, _array(2, np.float64, written=True)]
 Indices = Annotated[np.ndarray, _array(1, np.int64)]
 Indices2 = Annotated[np.ndarray, _array(2, np.int64)]
 
 # Reals with any steps that are not negative. Whether they are written is for the kernel to say.
-Strided1 = Annotated[np.ndarray, _array(1, layout="A")]
 Strided2 = Annotated[np.ndarray, _array(2, layout="A")]
 Strided3 = Annotated[np.ndarray, _array(3, layout="A")]
 
