@@ -66,7 +66,7 @@ class Descent:
         grouped = not design.is_sparse and outputs > 2 and self.coef.size > 1024
         group = batch if batch > 1 else (8 if outputs > 6 else 4) if grouped else 1
         height = group if group > 1 or design.is_sparse else max(min(1024 // design.columns, 16), 1)
-        cost = 2 * design.product_cost(outputs, dtype) + 50
+        cost = 2 * design.costs.of_product_row(outputs, dtype) + 50
         with serial():
             plan = design.plan(dtype, outputs, cost, by_row=True, height=height)
         rooms = plan.rooms if design.is_sparse else padded((1, height, self._coef.shape[1]), dtype)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._costs import Costs
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING, SINGLE
-from ._inputs.matrices import check_finite, csr_arrays
+from ._inputs.matrices import check_finite, csr_arrays, with_values
 from ._kernels import model, moments
 from ._kernels.dense import Dense
 from ._kernels.packing import pack
@@ -37,6 +38,14 @@ def padded(shape: tuple[int, ...], dtype: np.dtype, allocate: Any = np.zeros) ->
     memory = allocate(size + 16, dtype)
     start = -memory.ctypes.data % 64 // dtype.itemsize
     return memory[start : start + size].reshape(*shape[:-1], step)[..., : shape[-1]]
+
+
+def merged(layers: np.ndarray) -> np.ndarray:
+    """The sum of what each part of a team added up, in the first part's place."""
+    total = layers[0]
+    for part in range(1, len(layers)):
+        total += layers[part]
+    return total
 
 
 class Plan(NamedTuple):
@@ -76,6 +85,9 @@ class ColumnStatistics(NamedTuple):
             self.nonzero + other.nonzero,
         )  # fmt: skip
 
+    def shifted(self, shift: np.ndarray) -> "ColumnStatistics":
+        return self._replace(mean=self.mean - shift, lowest=self.lowest - shift, highest=self.highest - shift)
+
 
 class Design:
     """A matrix from `as_matrix`, or the `order` of its rows. Dense ones may be read as (x - shift) * scale."""
@@ -88,7 +100,8 @@ class Design:
         self.order = NOTHING[INDEX, 1] if order is None else order
         self.rows, self.columns = X.shape[0] if order is None else len(order), X.shape[1]
         self.is_sparse = not isinstance(X, np.ndarray)
-        self.row_size = X.nnz / max(X.shape[0], 1) if self.is_sparse else self.columns
+        row_size = X.nnz / max(X.shape[0], 1) if self.is_sparse else self.columns
+        self.costs = Costs(self.rows, row_size, self.is_sparse, X.dtype.itemsize <= 2 or X.dtype.char == "f")
         self._plans: dict[Any, Plan] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,19 +115,42 @@ class Design:
     def subset(self, positions: np.ndarray) -> "Design":
         return self.replace(order=self.order[positions] if self.order.size else positions)
 
+    def slice(self, start: int, stop: int) -> "Design":
+        """Some adjacent rows. Without an order, they become the whole of the new design's X."""
+        if self.order.size:
+            return self.replace(order=self.order[start:stop])
+        return self if stop - start >= self.rows else self.replace(X=self.X[start:stop], first_row=self.first_row + start)
+
     def check_finite(self) -> None:
         check_finite(self.X, self.names, self.first_row)
 
-    def product_cost(self, outputs: float, dtype: np.dtype) -> float:
-        """Rough nanoseconds for each row of a product with `outputs` rows of coefficients."""
-        if self.is_sparse:
-            return 5 + self.row_size * (0.8 + 0.02 * outputs * dtype.itemsize)
-        return 1 + self.columns * dtype.itemsize * (0.025 + 0.006 * outputs)
+    def canonical(self) -> "Design":
+        """With each sparse entry stored once."""
+        if not self.is_sparse:
+            return self
+        X = self.X.copy()
+        X.sum_duplicates()
+        return self.replace(X=X)
 
-    def gram_cost(self, dtype: np.dtype) -> float:
-        if self.is_sparse:
-            return 10 + 0.7 * self.row_size**2
-        return self.product_cost(self.columns / 2 + 10, dtype)
+    def shifted(self, shift: np.ndarray) -> "Design":
+        """X - shift. If X is sparse, only columns with every entry stored once may move."""
+        if not self.is_sparse:
+            return self.replace(shift=shift)
+        return self.replace(X=with_values(self.X, self.X.data - shift[self.X.indices]))
+
+    def restricted(self, columns: np.ndarray) -> "Design":
+        X = self.X[:, columns] if self.is_sparse or self.X.flags.f_contiguous else self.X.take(columns, 1)
+        return self.replace(X=X, shift=None if self.shift is None else self.shift[columns], names=None)
+
+    def row_products(self, column_weights: np.ndarray) -> np.ndarray:
+        """The lower triangle of X @ diag(column_weights) @ X.T, for dense X."""
+        products = np.zeros((self.rows, self.rows))
+        for start in range(0, self.rows, 36):
+            some, later = self.slice(start, start + 36), self.slice(start, self.rows)
+            rows = some.X[some.order] if some.order.size else some.X
+            coef = (rows if self.shift is None else rows - self.shift) * column_weights
+            products[start:, start : start + 36] = later.predict(coef, np.zeros(len(coef)), None, model.SCORES, DOUBLE)
+        return products
 
     def class_major(self, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
         """Zeros of shape (layers, classes, columns), laid out as this storage's products want them."""
@@ -182,7 +218,7 @@ class Design:
     ) -> np.ndarray | None:
         """`function` of each row's scores, or None if one of those is not finite."""
         outputs, classes = len(coef), max(len(coef), 2)
-        plan = self.plan(dtype, outputs, self.product_cost(outputs, dtype) + classes)
+        plan = self.plan(dtype, outputs, self.costs.of_product_row(outputs, dtype) + classes)
         out = np.empty((self.rows, {model.SCORES: outputs, model.WINNER: 1}.get(function, classes)), dtype)
         scratch = padded((plan.parts, classes, plan.rooms.shape[1]), dtype)
         offsets = NOTHING[DOUBLE, 2] if offsets is None else offsets
@@ -195,7 +231,7 @@ class Design:
 
     def statistics(self) -> ColumnStatistics:
         """Of the columns as stored. Raises if they hold a NaN or an infinity."""
-        plan = self.plan(DOUBLE, 1, 3 * self.product_cost(1, DOUBLE), by_row=True)
+        plan = self.plan(DOUBLE, 1, 3 * self.costs.of_product_row(1, DOUBLE), by_row=True)
         tables = self.class_major((plan.parts, moments.PIVOT + 1, self.columns), DOUBLE)
         tables[:, moments.LOWEST], tables[:, moments.HIGHEST] = np.inf, -np.inf
         if self.rows and not self.is_sparse:
@@ -225,7 +261,7 @@ class Design:
 
         Only a Gram matrix's lower triangle is filled.
         """
-        cost = self.product_cost(sums * len(weights) + squares, dtype) + grams * self.gram_cost(dtype)
+        cost = self.costs.of_product_row(sums * len(weights) + squares, dtype) + grams * self.costs.of_gram_row(dtype)
         plan = self.plan(dtype, len(weights), cost, height=128 * (grams and not self.is_sparse and self.columns > 64))
         parts, size = plan.parts, self.columns + 1
         outputs = (
@@ -238,4 +274,4 @@ class Design:
             extended = np.zeros((len(weights), end - begin + VECTOR_BYTES // dtype.itemsize), dtype)
             extended[:, : end - begin] = weights[:, begin:end]
             moments.weighted_sums[plan.key](*call, extended, *outputs)
-        return outputs[0].sum(0), outputs[1].sum(0), outputs[2].reshape(parts, grams, size, size).sum(0)
+        return merged(outputs[0]), merged(outputs[1]), merged(outputs[2].reshape(parts, grams, size, size))

@@ -1,12 +1,16 @@
 """Rows with their targets. A shard returns plain sums: no penalty, and no division by the total weight."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ._design import Design, padded
+from ._design import Design, merged, padded
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels import model
+
+
+CHUNK = 2**19  # numbers in a temporary array
 
 
 class Sums(NamedTuple):
@@ -22,13 +26,6 @@ class Sums(NamedTuple):
         return Sums(*(np.add(mine, theirs, dtype=DOUBLE) for mine, theirs in zip(self, other, strict=True)))
 
 
-def _merged(layers: np.ndarray) -> np.ndarray:
-    total = layers[0]
-    for part in range(1, len(layers)):
-        total += layers[part]
-    return total
-
-
 class Shard(NamedTuple):
     """Arrays have an entry for each row of `design.X`, whichever of them the design selects."""
 
@@ -36,6 +33,45 @@ class Shard(NamedTuple):
     target: np.ndarray  # int64 class indices, or rows of probabilities
     weights: np.ndarray | None = None
     offsets: np.ndarray | None = None
+
+    def with_design(self, method: str, *arguments: Any) -> "Shard":
+        return self._replace(design=getattr(self.design, method)(*arguments))
+
+    def selected(self, array: np.ndarray | None, default: Any = None) -> Any:
+        """One of this shard's arrays, for just the rows that its design selects."""
+        return default if array is None else array[self.design.order] if self.design.order.size else array
+
+    def on(self, design: Design) -> "Shard":
+        """The selected rows' targets, with another X."""
+        return Shard(design, *map(self.selected, self[1:]))
+
+    def chunks(self, width: int, positions: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, "Shard"]]:
+        """The rows, or those at `positions`, in pieces small enough to hold `width` numbers a row."""
+        step, count = max(CHUNK // width, 1), self.design.rows if positions is None else len(positions)
+        for start in range(0, count, step):
+            chunk = np.arange(start, min(start + step, count)) if positions is None else positions[start : start + step]
+            if positions is not None or self.design.order.size or (self.design.is_sparse and count > step):
+                yield chunk, self.with_design("subset", chunk)
+            else:
+                arrays: Any = (array if array is None else array[start : start + step] for array in self[1:])
+                yield chunk, Shard(self.design.slice(start, start + step), *arrays)
+
+    def class_totals(self, classes: int) -> np.ndarray:
+        target, weights = self.selected(self.target), self.selected(self.weights)
+        if target.ndim == 1:
+            return np.bincount(target, weights, classes).astype(DOUBLE)
+        return target.sum(0, DOUBLE) if weights is None else np.einsum("nk,n->k", target, weights)
+
+    def weighted_targets(self, classes: int) -> np.ndarray:
+        """(classes, rows): how much of each row's weight each class has."""
+        target = self.selected(self.target)
+        return (target.T if target.ndim == 2 else target == np.arange(classes)[:, None]) * self.selected(self.weights, 1.0)
+
+    def predict(self, coef: np.ndarray, intercept: np.ndarray, function: int, dtype: np.dtype) -> np.ndarray:
+        result = self.design.predict(coef, intercept, self.offsets, function, dtype)
+        if result is None:
+            raise ValueError("the scores overflow: X holds values too large for this model")
+        return result
 
     def target_arrays(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Labels, soft targets and weights as kernels take them."""
@@ -50,7 +86,7 @@ class Shard(NamedTuple):
     ) -> Sums:  # fmt: skip
         """The loss and its gradient; if asked, the Hessian's diagonal, or its Grams for `pairs` of classes."""
         design, (outputs, columns), classes = self.design, coef.shape, max(len(coef), 2)
-        cost = (2 + diagonal) * design.product_cost(outputs, dtype) + 2 * classes + len(pairs) * design.gram_cost(dtype)
+        cost = design.costs.of_pass_row(outputs, dtype) * (1 + diagonal / 2) + len(pairs) * design.costs.of_gram_row(dtype)
         plan = design.plan(dtype, outputs, cost)
         parts, size = plan.parts, columns + 1
         inputs = (
@@ -67,8 +103,35 @@ class Shard(NamedTuple):
             if spoiled:
                 design.check_finite()
             sums = Sums(
-                np.inf if spoiled else loss, weight, _merged(gradients), _merged(diagonals) if diagonal else 0,
-                _merged(grams.reshape(parts, -1, size, size)) if len(pairs) else 0,
+                np.inf if spoiled else loss, weight, merged(gradients), merged(diagonals) if diagonal else 0,
+                merged(grams.reshape(parts, -1, size, size)) if len(pairs) else 0,
             )  # fmt: skip
             total = sums if total is None else total + sums
         return total or Sums(0.0, 0.0, np.zeros((outputs, size)))
+
+
+class Shards(Protocol):
+    """A way to run a function on every shard."""
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "Shards":
+        """New shards, which stay where these are."""
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The results added up by `add`."""
+
+
+def add(a: Any, b: Any) -> Any:
+    return tuple(map(add, a, b)) if type(a) is tuple else a + b
+
+
+class LocalShards:
+    """One shard in this process, in memory or mapped. Its kernels share the rows among threads."""
+
+    def __init__(self, shard: Any) -> None:
+        self.shard = shard
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "LocalShards":
+        return LocalShards(function(self.shard, *arguments))
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self.shard, *arguments)

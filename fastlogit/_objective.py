@@ -1,0 +1,151 @@
+"""The penalised mean loss over shards, and all that solvers may ask of it."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._costs import Costs
+from ._design import ColumnStatistics
+from ._inputs.arrays import DOUBLE, INDEX, NOTHING, SINGLE
+from ._linalg import inner
+from ._sampling import sampled_grams
+from ._shard import Shard, Shards
+
+FAR_OFFSET = 8  # standard deviations; a column farther from 0 is shifted before it is multiplied
+NEGLIGIBLE_SCORE = -50.0  # where a class without weight starts
+
+
+class Point(NamedTuple):
+    """Parameters, with the intercept as the last column, and the objective there."""
+
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray  # of all but the L1 penalty
+    diagonal: Any  # of the loss's Hessian, or None
+    grams: Any  # the lower triangles of sum(p_k p_l x x') for each pair k < l, or None
+
+
+@dataclass(frozen=True)
+class Data:
+    """Shards ready to be fitted: checked, measured, and with far-off columns moved by `shift`."""
+
+    shards: Shards
+    statistics: ColumnStatistics
+    class_weights: np.ndarray  # the total weight of each class
+    shift: np.ndarray
+    costs: Costs
+    fit_intercept: bool
+
+    @classmethod
+    def of(cls, shards: Shards, classes: int, fit_intercept: bool) -> "Data":
+        statistics, class_weights, costs = shards.total(_survey, classes)
+        if not class_weights.sum() > 0:
+            raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
+        is_far = statistics.mean**2 * statistics.count > FAR_OFFSET**2 * statistics.scatter
+        is_far |= (statistics.lowest == statistics.highest) & (statistics.lowest != 0)
+        shift = np.zeros(len(is_far))
+        if fit_intercept and is_far.any():
+            if costs.is_sparse:  # only a column without gaps can move, and repeated entries hide gaps
+                shards = shards.map(Shard.with_design, "canonical")
+                statistics = shards.total(_survey, classes)[0]
+                is_far &= statistics.nonzero == statistics.count
+            # A value that the column's own dtype holds makes the subtraction exact.
+            centre = np.clip(statistics.mean, statistics.lowest, statistics.highest)
+            shift[is_far] = centre[is_far].astype(SINGLE) if costs.fits_single else centre[is_far]
+            shards, statistics = shards.map(Shard.with_design, "shifted", shift), statistics.shifted(shift)
+        return cls(shards, statistics, class_weights, shift, costs, fit_intercept)
+
+    def restricted(self, columns: np.ndarray) -> "Data":
+        """With a copy of just these columns."""
+        shards = self.shards.map(Shard.with_design, "restricted", columns)
+        statistics = ColumnStatistics(self.statistics.count, *(field[columns] for field in self.statistics[1:]))
+        costs = self.costs.restricted(len(columns), statistics.nonzero.sum())
+        return replace(self, shards=shards, statistics=statistics, shift=self.shift[columns], costs=costs)
+
+
+def _survey(shard: Shard, classes: int) -> tuple[ColumnStatistics, np.ndarray, Costs]:
+    return shard.design.statistics(), shard.class_totals(classes), shard.design.costs
+
+
+class Objective:
+    """mean loss + sum(ridge / 2 * theta**2 + lasso * |theta|), with one rate of each for every column."""
+
+    def __init__(self, data: Data, ridge: np.ndarray, lasso: np.ndarray, outputs: int) -> None:
+        self.data, self.outputs, self.size = data, outputs, len(ridge) + 1
+        self.ridge, self.lasso = np.append(ridge, 0.0), np.append(lasso, 0.0)
+        self.has_lasso, self.weight = bool(lasso.any()), float(data.class_weights.sum())
+        self.order: Any = "F" if data.costs.is_sparse else "C"
+        self.dtype = DOUBLE  # of the passes; a solver may lower it to `fastest_dtype` on the way
+
+    def restricted(self, columns: np.ndarray) -> "Objective":
+        return Objective(self.data.restricted(columns), self.ridge[columns], self.lasso[columns], self.outputs)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """What the intercept can take out of each column of theta."""
+        return np.append(self.data.statistics.mean * self.data.fit_intercept, 0.0)
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        classes = max(self.outputs, 2)
+        return np.array([(k, other) for k in range(classes) for other in range(k + 1, classes)], INDEX)
+
+    @cached_property
+    def fits_single(self) -> bool:
+        """Whether float32 can hold the problem."""
+        data, costs = self.data, self.data.costs
+        sizes = np.append(np.maximum(-data.statistics.lowest, data.statistics.highest), self.weight / costs.rows)
+        return bool(sizes.max() < 1e8 and sizes[sizes > 0].min() > 1e-8 and (costs.fits_single or not data.shift.any()))
+
+    @cached_property
+    def fastest_dtype(self) -> np.dtype:
+        costs = self.data.costs
+        gains = self.outputs > 4 or (costs.fits_single and not costs.is_sparse)
+        return SINGLE if gains and costs.of_pass(self.outputs, DOUBLE) > 2e6 and self.fits_single else DOUBLE
+
+    def start(self) -> np.ndarray:
+        """The best model that has only an intercept."""
+        theta = np.zeros((self.outputs, self.size), order=self.order)
+        if self.data.fit_intercept:
+            scores = np.log(np.maximum(self.data.class_weights / self.weight, math.exp(NEGLIGIBLE_SCORE)))
+            theta[:, -1] = scores[1] - scores[0] if self.outputs == 1 else scores - scores.max()
+        return theta
+
+    def from_model(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        intercept = (intercept + np.einsum("kd,d->k", coef, self.data.shift)) * self.data.fit_intercept
+        return np.array(np.column_stack([coef, intercept]), DOUBLE, order=self.order)
+
+    def to_model(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        coef = theta[:, :-1].copy("K")
+        intercept = theta[:, -1] - np.einsum("kd,d->k", coef, self.data.shift)
+        return coef, intercept - intercept.mean() if self.outputs > 1 else intercept
+
+    def l1_penalty(self, theta: np.ndarray) -> float:
+        return float(np.einsum("kd,d->", abs(theta), self.lasso)) if self.has_lasso else 0.0
+
+    def at(self, theta: np.ndarray, *, diagonal: bool = False, grams: bool = False) -> Point:
+        """One pass over the data."""
+        pairs = self.pairs if grams else NOTHING[INDEX, 2]
+        sums = self.data.shards.total(Shard.sums, theta[:, :-1], theta[:, -1], self.dtype, diagonal, pairs)
+        gradient = self.ridge * theta
+        value = sums.loss / self.weight + inner(gradient, theta) / 2 + self.l1_penalty(theta)
+        gradient += np.divide(sums.gradient, self.weight, out=sums.gradient)
+        if not self.data.fit_intercept:
+            gradient[:, -1] = 0
+        return Point(
+            theta, value, gradient, np.divide(sums.diagonal, self.weight, dtype=DOUBLE) if diagonal else None,
+            sums.grams / self.weight if grams else None,
+        )  # fmt: skip
+
+    def sampled_grams(self, point: Point, rows: int, shared: bool, dtype: np.dtype) -> np.ndarray:
+        """Estimates, from about `rows` rows each, of the Hessian's block for each class or of their mean."""
+        totals = point.diagonal[:, -1] * self.weight
+        rates = rows / np.maximum(totals.mean(keepdims=True) if shared else totals, 1e-100)
+        stride = max(self.data.costs.rows // (16 * rows), 1)
+        theta = point.theta
+        grams = self.data.shards.total(sampled_grams, theta[:, :-1], theta[:, -1], rates, stride, self.dtype, dtype)
+        grams *= 1 / self.weight
+        return grams

@@ -1,0 +1,1 @@
+"""Minimisers. They see only what an objective offers."""

@@ -1,0 +1,153 @@
+"""Models of the Hessian, from exact to cheap.
+
+Each can `solve` with itself plus the L2 penalty, and can give its `blocks` on some of the parameters, with
+columns centred, for coordinate descent. Adding one vector to every class's parameters changes no
+probability; the L2 optimum has none of it, so solutions sum to zero over the classes.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._inputs.arrays import DOUBLE
+from .._linalg import Cholesky, symmetric
+from .._objective import Objective, Point
+
+
+def loss_hessian(grams: np.ndarray, pairs: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The Hessian's part for these classes, as (class, column, class, column).
+
+    Each pair of classes takes its Gram matrix from the two blocks between them and adds it to their own.
+    """
+    grams, count, size = symmetric(grams), pairs[-1, 1] + 1, grams.shape[-1]
+    if count == 2 and len(classes) == 1:
+        return grams.reshape(1, size, 1, size)
+    blocks = np.zeros((count, count, size, size))
+    blocks[pairs[:, 0], pairs[:, 1]] = blocks[pairs[:, 1], pairs[:, 0]] = -grams
+    np.einsum("kkab->kab", blocks)[...] = -blocks.sum(1)
+    return blocks[classes[:, None], classes].transpose(0, 2, 1, 3).copy()
+
+
+def _centred(grams: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Symmetric bordered Gram matrices of x, turned into those of x - mean."""
+    grams = grams - mean[:, None] * grams[..., -1:, :]
+    return grams - grams[..., :, -1:] * mean
+
+
+def _balanced(step: np.ndarray) -> np.ndarray:
+    if len(step) > 1:
+        step -= np.einsum("kd->d", step) / len(step)
+    return step
+
+
+def _drop_intercept(grams: np.ndarray, objective: Objective) -> None:
+    if not objective.data.fit_intercept:
+        grams[..., -1, :] = grams[..., :, -1] = 0
+
+
+class Exact:
+    """The whole Hessian."""
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self._objective, self._grams = objective, point.grams
+        _drop_intercept(self._grams, objective)
+
+    @cached_property
+    def _reduced(self) -> tuple[np.ndarray, Cholesky]:
+        """With the commonest class held still, which takes out the flat direction exactly."""
+        objective, outputs = self._objective, self._objective.outputs
+        moving = np.arange(max(outputs - 1, 1))
+        if outputs > 1:
+            moving[objective.data.class_weights.argmax() :] += 1
+        hessian = loss_hessian(self._grams, objective.pairs, moving)
+        np.einsum("kdkd->kd", hessian)[...] += objective.ridge
+        if outputs > 1:
+            np.einsum("kdld->kld", hessian)[...] -= objective.ridge / outputs
+        return moving, Cholesky(hessian.reshape(1, len(moving) * objective.size, -1))
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        (moving, factor), step = self._reduced, np.zeros_like(gradient)
+        step[moving] = factor.solve(gradient[moving].reshape(1, -1)).reshape(len(moving), -1)
+        return _balanced(step)
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        objective = self._objective
+        grams = _centred(symmetric(self._grams), objective.mean)
+        hessian = loss_hessian(grams, objective.pairs, np.arange(objective.outputs))
+        np.einsum("kdkd->kd", hessian)[...] += objective.ridge
+        return hessian.reshape(objective.outputs * objective.size, -1)
+
+    def blocks(self, active: np.ndarray) -> Any:
+        flat = np.flatnonzero(active)
+        return [self._whole[np.ix_(flat, flat)]]
+
+
+class Sampled:
+    """A block for each class, or one that they share, estimated from about `rows` rows."""
+
+    def __init__(self, objective: Objective, point: Point, rows: int, shared: bool, dtype: np.dtype) -> None:
+        self._objective = objective
+        totals = np.maximum(point.diagonal[:, -1:], 1e-30)
+        self._scales = np.maximum(totals / totals.mean(), 1e-6) if shared else np.ones_like(totals)
+        grams = objective.sampled_grams(point, rows, shared, dtype)
+        # A sample can miss a rare column altogether.
+        diagonals = np.einsum("kdd->kd", grams)
+        exact = point.diagonal.mean(0) if shared else point.diagonal
+        diagonals += np.maximum(exact - 2 * diagonals, 0)
+        # A class that has all but no curvature would take wild steps.
+        diagonals += np.maximum(1e-8 * point.diagonal.mean(0) - diagonals, 0)
+        _drop_intercept(grams, objective)
+        self.is_resolved = True
+        if objective.has_lasso:
+            self._grams = _centred(symmetric(grams).astype(DOUBLE), objective.mean)
+            np.einsum("kdd->kd", self._grams)[...] += objective.ridge
+        else:
+            diagonals += objective.ridge
+            empty = np.count_nonzero(diagonals <= 0)
+            self._factors = Cholesky(grams)
+            self.is_resolved = self._factors.raised <= empty
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        size = abs(gradient).max() or 1.0  # keeps a tiny gradient within float32's range
+        step = self._factors.solve(gradient / size) * (size / self._scales)
+        return _balanced(np.asarray(step, order=self._objective.order))
+
+    def blocks(self, active: np.ndarray) -> Any:
+        columns = map(np.flatnonzero, active)
+        return [self._grams[k % len(self._grams)][c][:, c] * self._scales[k] for k, c in enumerate(columns)]
+
+
+class Diagonal:
+    """The diagonal for centred columns."""
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self._mean, statistics = objective.mean, objective.data.statistics
+        squares = statistics.scatter + statistics.count * statistics.mean**2
+        kept = 1 - statistics.count * self._mean[:-1] ** 2 / np.maximum(squares, 1e-300)
+        diagonal = point.diagonal * np.append(np.maximum(kept, 1e-12), 1)
+        if not objective.has_lasso:
+            # One scale for all classes keeps their sum at zero. Like columns share one too, which keeps steps
+            # in the span of the rows, where the L2 optimum lies.
+            diagonal = np.einsum("kd->d", diagonal)[None] / len(diagonal)
+            penalised = objective.ridge > 0
+            if LEVEL and penalised.any():
+                level = LEVEL * np.median(diagonal[0, penalised])
+                diagonal[0, penalised] = np.maximum(diagonal[0, penalised], level)
+        diagonal += objective.ridge
+        self._diagonal = np.where(diagonal > 1e-300, diagonal, 1)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        step = np.multiply(gradient[:, -1:], -self._mean, out=np.empty_like(gradient))
+        step += gradient
+        step /= self._diagonal
+        step[:, -1] -= np.einsum("kd,d->k", step, self._mean)
+        return step
+
+    def blocks(self, active: np.ndarray) -> Any:
+        return self._diagonal[active]
+
+
+LEVEL = 3
+Curvature = Exact | Sampled | Diagonal
