@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,14 @@ class Decay:
             raise ValueError("a Decay needs a positive scale or floor")
 
 
+class Penalty(NamedTuple):
+    """L2 rates: one for all columns, paid at each step, or one for each, paid every `period` rows."""
+
+    l2: float
+    by_column: Any = ()
+    period: int = 0
+
+
 def as_decay(learning_rate: float | Decay) -> Decay:
     if isinstance(learning_rate, Decay):
         return learning_rate
@@ -38,30 +47,30 @@ def as_decay(learning_rate: float | Decay) -> Decay:
 class Descent:
     """Coefficients in the middle of a descent. `decayed` is what the penalty did to columns that X lacks."""
 
-    def __init__(self, design: Design, coef: np.ndarray, intercept: np.ndarray | None, dtype: np.dtype) -> None:
+    def __init__(self, design: Design, coef: np.ndarray, intercept: np.ndarray | None, dtype: np.dtype, intercept_rate: float = 1.0) -> None:
         (outputs, self._columns), self._width = coef.shape, VECTOR_BYTES // dtype.itemsize
         columns = self._columns if design.is_sparse else rounded_up(self._columns, self._width)
         self._coef = design.class_major((1, outputs, columns), dtype)[0]
         self._intercept = np.zeros(rounded_up(outputs, self._width), dtype)
         self.coef, self.intercept = self._coef[:, : self._columns], self._intercept[:outputs]
         self.coef[...], self.intercept[...] = coef, 0 if intercept is None else intercept
-        self._has_intercept, self.dtype, self.decayed = intercept is not None, dtype, 1.0
+        self._intercept_rate, self.dtype, self.decayed = 0.0 if intercept is None else intercept_rate, dtype, 1.0
 
-    def run(self, shard: Shard, rate: Decay, clock: int, l2: float, batch: int | None = 1) -> tuple[float, float]:
+    def run(self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int | None = 1) -> tuple[float, float]:
         """A step for each batch, the first with i + epoch = `clock`. Returns the sums of loss and weight."""
         design = shard.design
         with np.errstate(over="ignore", invalid="ignore"):
             if batch is None or (not design.is_sparse and batch > 1 and batch * design.columns > LARGEST_PACKED_BATCH):
-                loss, weight = self._run_large(shard, rate, clock, l2, batch)
+                loss, weight = self._run_large(shard, rate, clock, penalty, batch)
             else:
-                loss, weight = self._run_small(shard, rate, clock, l2, min(batch, max(design.rows, 1)))
+                loss, weight = self._run_small(shard, rate, clock, penalty, min(batch, max(design.rows, 1)))
             is_finite = math.isfinite(loss + self.coef.sum(dtype=float) + self.intercept.sum())
         if not is_finite:
             design.check_finite()
             raise ValueError("the steps overflowed: lower learning_rate or l2, or scale the columns of X")
         return loss, weight
 
-    def _run_small(self, shard: Shard, rate: Decay, clock: int, l2: float, batch: int) -> tuple[float, float]:
+    def _run_small(self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int) -> tuple[float, float]:
         design, dtype, outputs = shard.design, self.dtype, len(self.coef)
         grouped = not design.is_sparse and outputs > 2 and self.coef.size > 1024
         group = batch if batch > 1 else (8 if outputs > 6 else 4) if grouped else 1
@@ -77,7 +86,7 @@ class Descent:
             part_loss, part_weight, shrunk, moved = descend[plan.key](
                 plan.data, design.order, begin, min(begin + step, design.rows), plan.shift, plan.scale, rooms,
                 self._coef, self._intercept, *targets, *buffers, batch, rate.scale, 1 + clock + begin // batch,
-                rate.floor, l2, self._has_intercept, shrunk,
+                rate.floor, penalty.l2, np.asarray(penalty.by_column, dtype), penalty.period, self._intercept_rate, shrunk,
             )  # fmt: skip
             loss, weight, self.decayed = loss + part_loss, weight + part_weight, self.decayed * moved
         if shrunk != 1:
@@ -85,15 +94,17 @@ class Descent:
             self.decayed *= shrunk
         return loss, weight
 
-    def _run_large(self, shard: Shard, rate: Decay, clock: int, l2: float, batch: int | None) -> tuple[float, float]:
+    def _run_large(self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int | None) -> tuple[float, float]:
         design, loss, weight = shard.design, 0.0, 0.0
         for i, start in enumerate(range(0, design.rows, batch or design.rows)):
             rows = design.subset(np.arange(start, min(start + batch, design.rows))) if batch else design
             sums = shard._replace(design=rows).sums(self.coef, self.intercept, self.dtype)
             step = rate.scale / (1 + clock + i) + rate.floor
             move = sums.gradient * (step / (rows.rows if batch else sums.weight))
-            self.coef *= 1 - step * l2
+            self.coef *= 1 - step * penalty.l2
             self.coef -= move[:, :-1]
-            self.intercept -= move[:, -1] * self._has_intercept
-            loss, weight, self.decayed = loss + sums.loss, weight + sums.weight, self.decayed * (1 - step * l2)
+            if penalty.period:
+                self.coef /= 1 + step * penalty.by_column
+            self.intercept -= move[:, -1] * self._intercept_rate
+            loss, weight, self.decayed = loss + sums.loss, weight + sums.weight, self.decayed * (1 - step * penalty.l2)
         return loss, weight

@@ -90,13 +90,17 @@ class ColumnStatistics(NamedTuple):
 
 
 class Design:
-    """A matrix from `as_matrix`, or the `order` of its rows. Dense ones may be read as (x - shift) * scale."""
+    """A matrix from `as_matrix`, or the `order` of its rows. Dense ones may be read as (x - shift) * scale.
+
+    `names`, `first_row` and `columns_of` place X within what the user passed, for error messages.
+    """
 
     def __init__(
         self, X: Any, order: np.ndarray | None = None, shift: np.ndarray | None = None,
-        scale: np.ndarray | None = None, names: Any = None, first_row: int = 0,
+        scale: np.ndarray | None = None, names: Any = None, first_row: int = 0, columns_of: Any = slice(None),
     ) -> None:  # fmt: skip
         self.X, self.shift, self.scale, self.names, self.first_row = X, shift, scale, names, first_row
+        self.columns_of = columns_of
         self.order = NOTHING[INDEX, 1] if order is None else order
         self.rows, self.columns = X.shape[0] if order is None else len(order), X.shape[1]
         self.is_sparse = not isinstance(X, np.ndarray)
@@ -110,7 +114,7 @@ class Design:
     def replace(self, **changes: Any) -> "Design":
         order = self.order if self.rows != self.X.shape[0] or self.order.size else None
         fields = {"X": self.X, "order": order, "shift": self.shift, "scale": self.scale}
-        return Design(**fields | {"names": self.names, "first_row": self.first_row} | changes)
+        return Design(**fields | {"names": self.names, "first_row": self.first_row, "columns_of": self.columns_of} | changes)
 
     def subset(self, positions: np.ndarray) -> "Design":
         return self.replace(order=self.order[positions] if self.order.size else positions)
@@ -122,11 +126,15 @@ class Design:
         return self if stop - start >= self.rows else self.replace(X=self.X[start:stop], first_row=self.first_row + start)
 
     def check_finite(self) -> None:
-        check_finite(self.X, self.names, self.first_row)
+        check_finite(self.X, self.first_row, self._column_name)
+
+    def _column_name(self, column: int) -> str:
+        column = column if isinstance(self.columns_of, slice) else self.columns_of[column]
+        return str(column) if self.names is None else repr(self.names[column])
 
     def canonical(self) -> "Design":
         """With each sparse entry stored once."""
-        if not self.is_sparse:
+        if not self.is_sparse or self.X.has_canonical_format:
             return self
         X = self.X.copy()
         X.sum_duplicates()
@@ -244,7 +252,7 @@ class Design:
             self.check_finite()
             column = int(np.argmax(~(squares < 1e300)))
             raise ValueError(
-                f"column {column if self.names is None else repr(self.names[column])} of X is too large to "
+                f"column {self._column_name(column)} of X is too large to "
                 f"square, at up to {max(-lowest[column], highest[column]):.3g}: rescale it"
             )
         if self.is_sparse:
@@ -262,7 +270,7 @@ class Design:
         Only a Gram matrix's lower triangle is filled.
         """
         cost = self.costs.of_product_row(sums * len(weights) + squares, dtype) + grams * self.costs.of_gram_row(dtype)
-        plan = self.plan(dtype, len(weights), cost, height=128 * (grams and not self.is_sparse and self.columns > 64))
+        plan = self.plan(dtype, len(weights), cost, height=128 if grams and not self.is_sparse and self.columns > 64 else 0)
         parts, size = plan.parts, self.columns + 1
         outputs = (
             self.class_major((parts, sums * len(weights), self.columns), dtype),

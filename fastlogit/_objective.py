@@ -38,10 +38,11 @@ class Data:
     shift: np.ndarray
     costs: Costs
     fit_intercept: bool
+    offset: np.ndarray | None  # the mean of each score's
 
     @classmethod
     def of(cls, shards: Shards, classes: int, fit_intercept: bool) -> "Data":
-        statistics, class_weights, costs = shards.total(_survey, classes)
+        statistics, class_weights, costs, offsets = shards.total(_survey, classes)
         if not class_weights.sum() > 0:
             raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
         is_far = statistics.mean**2 * statistics.count > FAR_OFFSET**2 * statistics.scatter
@@ -56,7 +57,14 @@ class Data:
             centre = np.clip(statistics.mean, statistics.lowest, statistics.highest)
             shift[is_far] = centre[is_far].astype(SINGLE) if costs.fits_single else centre[is_far]
             shards, statistics = shards.map(Shard.with_design, "shifted", shift), statistics.shifted(shift)
-        return cls(shards, statistics, class_weights, shift, costs, fit_intercept)
+        offset = sum(offsets) / costs.rows if offsets else None
+        return cls(shards, statistics, class_weights, shift, costs, fit_intercept, offset)
+
+    @cached_property
+    def faint_columns(self) -> np.ndarray:
+        """Those whose squares underflow."""
+        spread = self.statistics.highest - self.statistics.lowest
+        return np.flatnonzero((spread > 0) & (spread < 1e-140))
 
     def restricted(self, columns: np.ndarray) -> "Data":
         """With a copy of just these columns."""
@@ -66,8 +74,9 @@ class Data:
         return replace(self, shards=shards, statistics=statistics, shift=self.shift[columns], costs=costs)
 
 
-def _survey(shard: Shard, classes: int) -> tuple[ColumnStatistics, np.ndarray, Costs]:
-    return shard.design.statistics(), shard.class_totals(classes), shard.design.costs
+def _survey(shard: Shard, classes: int) -> tuple[ColumnStatistics, np.ndarray, Costs, list[Any]]:
+    offsets = [] if shard.offsets is None else [shard.selected(shard.offsets).sum(0)]
+    return shard.design.statistics(), shard.class_totals(classes), shard.design.costs, offsets
 
 
 class Objective:
@@ -112,6 +121,7 @@ class Objective:
         if self.data.fit_intercept:
             scores = np.log(np.maximum(self.data.class_weights / self.weight, math.exp(NEGLIGIBLE_SCORE)))
             theta[:, -1] = scores[1] - scores[0] if self.outputs == 1 else scores - scores.max()
+            theta[:, -1] -= 0 if self.data.offset is None else self.data.offset
         return theta
 
     def from_model(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:

@@ -45,9 +45,9 @@ class Shard(NamedTuple):
         """The selected rows' targets, with another X."""
         return Shard(design, *map(self.selected, self[1:]))
 
-    def chunks(self, width: int, positions: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, "Shard"]]:
+    def chunks(self, width: float, positions: np.ndarray | None = None, most: int = CHUNK) -> Iterator[tuple[np.ndarray, "Shard"]]:
         """The rows, or those at `positions`, in pieces small enough to hold `width` numbers a row."""
-        step, count = max(CHUNK // width, 1), self.design.rows if positions is None else len(positions)
+        step, count = max(int(most / width), 1), self.design.rows if positions is None else len(positions)
         for start in range(0, count, step):
             chunk = np.arange(start, min(start + step, count)) if positions is None else positions[start : start + step]
             if positions is not None or self.design.order.size or (self.design.is_sparse and count > step):
@@ -61,6 +61,15 @@ class Shard(NamedTuple):
         if target.ndim == 1:
             return np.bincount(target, weights, classes).astype(DOUBLE)
         return target.sum(0, DOUBLE) if weights is None else np.einsum("nk,n->k", target, weights)
+
+    def reweighted(self, multipliers: np.ndarray) -> "Shard":
+        """With each class's share of each row's weight multiplied."""
+        if self.target.ndim == 1:
+            target, factors = self.target, multipliers[self.target]
+        else:
+            factors = np.einsum("nk,k->n", self.target, multipliers)
+            target = self.target * multipliers / np.where(factors > 0, factors, 1)[:, None]
+        return self._replace(target=target, weights=factors if self.weights is None else factors * self.weights)
 
     def weighted_targets(self, classes: int) -> np.ndarray:
         """(classes, rows): how much of each row's weight each class has."""

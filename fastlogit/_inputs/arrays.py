@@ -65,16 +65,16 @@ def first_where(is_bad: Callable[[np.ndarray], np.ndarray], array: np.ndarray) -
     return None
 
 
-def spelled(index: tuple[int, ...]) -> str:
-    return ", ".join(map(str, index))
+def spelled(index: tuple[int, ...], first_row: int = 0) -> str:
+    return ", ".join(map(str, (index[0] + first_row, *index[1:])))
 
 
-def as_weights(weights: Any, name: str) -> np.ndarray:
+def as_weights(weights: Any, name: str, first_row: int = 0) -> np.ndarray:
     weights = as_numbers(weights, name)
     if weights.size and not (weights.min() >= 0 and weights.max() < math.inf):
         index = first_where(lambda part: ~(np.isfinite(part) & (part >= 0)), weights) or ()
         value = np.atleast_1d(weights)[index]
-        raise ValueError(f"{name} must be finite and not negative, but {name}[{spelled(index)}] is {value}")
+        raise ValueError(f"{name} must be finite and not negative, but {name}[{spelled(index, first_row)}] is {value}")
     return weights
 
 

@@ -1,5 +1,6 @@
 """The matrix X: dense, sparse or a data frame."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ def _check_compressed(X: Any) -> None:
         raise ValueError(f"X has a sparse index out of range: each must be from 0 to {minor - 1}")
 
 
-def check_finite(X: Any, names: Any = None, first_row: int = 0) -> None:
+def check_finite(X: Any, first_row: int, column_name: Callable[[int], str]) -> None:
     """Raise for the first NaN or infinity. Kernels notice one for free; this finds where it is."""
     if not (index := first_where(lambda part: ~np.isfinite(part), X.data[: X.nnz] if is_sparse(X) else X)):
         return
@@ -120,8 +121,7 @@ def check_finite(X: Any, names: Any = None, first_row: int = 0) -> None:
         value, index = X.data[index], (int(np.searchsorted(X.indptr, index[0], "right")) - 1, X.indices[index])
     else:
         value = X[index]
-    column = index[1] if names is None else repr(names[index[1]])
-    raise ValueError(f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {first_row + index[0]}, column {column}")
+    raise ValueError(f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {first_row + index[0]}, column {column_name(index[1])}")
 
 
 def used_columns(X: Any) -> tuple[Any, Any]:

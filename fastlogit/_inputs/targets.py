@@ -12,7 +12,7 @@ def sum_slack(dtype: np.dtype) -> float:
     return 1e-2 if dtype.char == "e" else 1e-4
 
 
-def check_indices(indices: np.ndarray, count: int, name: str, ignored: int | None = None) -> None:
+def check_indices(indices: np.ndarray, count: int, name: str, ignored: int | None = None, first_row: int = 0) -> None:
     """Raise unless each entry is a whole number from 0 to count - 1, or is `ignored`."""
     if not indices.size:
         return
@@ -31,26 +31,26 @@ def check_indices(indices: np.ndarray, count: int, name: str, ignored: int | Non
     if index := first_where(is_bad, indices):
         raise ValueError(
             f"{name} must hold whole numbers from 0 to {count - 1}, "
-            f"but {name}[{spelled(index)}] is {np.atleast_1d(indices)[index]}"
+            f"but {name}[{spelled(index, first_row)}] is {np.atleast_1d(indices)[index]}"
         )
 
 
-def check_probabilities(values: np.ndarray, name: str) -> None:
+def check_probabilities(values: np.ndarray, name: str, first_row: int = 0) -> None:
     if values.size and not (values.min() >= 0 and values.max() <= 1):
         index = first_where(lambda part: ~((part >= 0) & (part <= 1)), values) or ()
         value = np.atleast_1d(values)[index]
-        raise ValueError(f"{name} must lie between 0 and 1, but {name}[{spelled(index)}] is {value}")
+        raise ValueError(f"{name} must lie between 0 and 1, but {name}[{spelled(index, first_row)}] is {value}")
 
 
-def check_distributions(rows: np.ndarray, name: str) -> None:
+def check_distributions(rows: np.ndarray, name: str, first_row: int = 0) -> None:
     """Raise unless the last axis holds probabilities that sum to 1."""
     rows, slack = np.atleast_2d(rows), sum_slack(rows.dtype)
     if rows.size and not rows.min() >= 0:
         index = first_where(lambda part: ~(part >= 0), rows) or ()
-        raise ValueError(f"{name} must hold probabilities, but {name}[{spelled(index)}] is {rows[index]}")
+        raise ValueError(f"{name} must hold probabilities, but {name}[{spelled(index, first_row)}] is {rows[index]}")
     if index := first_where(lambda part: abs(np.einsum("...k->...", part, dtype=float, casting="same_kind") - 1) > slack, rows):
         raise ValueError(
-            f"each row of {name} must sum to 1, but {name}[{spelled(index)}] sums to {rows[index].sum(dtype=float):g}"
+            f"each row of {name} must sum to 1, but {name}[{spelled(index, first_row)}] sums to {rows[index].sum(dtype=float):g}"
         )
 
 
@@ -61,27 +61,40 @@ def check_length(array: np.ndarray, rows: int, name: str) -> None:
         )
 
 
-def as_target(y: Any, rows: int, outputs: int) -> np.ndarray:
+def as_target(y: Any, rows: int, outputs: int, first_row: int = 0) -> np.ndarray:
     """Class indices or rows of probabilities, for a model with `outputs` rows of coefficients."""
     y, classes = as_numbers(y, "y"), max(outputs, 2)
     check_length(y, rows, "y")
     if y.shape == (rows, classes):
-        check_distributions(y, "y")
+        check_distributions(y, "y", first_row)
         return y
     if y.shape not in ((rows,), (rows, 1)):
         raise ValueError(f"y must have shape ({rows},) or ({rows}, {classes}), not {y.shape}")
     y = y.reshape(rows)
     if outputs == 1 and y.dtype.kind == "f" and first_where(lambda part: (part != 0) & (part != 1), y):
-        check_probabilities(y, "y")
+        check_probabilities(y, "y", first_row)
         return np.column_stack([1 - y, y])
-    check_indices(y, classes, "y")
+    check_indices(y, classes, "y", first_row=first_row)
     return np.ascontiguousarray(y, INDEX)
 
 
-def as_row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+def as_row_weights(sample_weight: Any, rows: int, first_row: int = 0) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = as_weights(sample_weight, "sample_weight")
+    weights = as_weights(sample_weight, "sample_weight", first_row)
     if weights.shape not in ((), (rows,)):
         raise ValueError(f"sample_weight must have shape ({rows},), one for each row of X, not {weights.shape}")
     return np.ascontiguousarray(weights, DOUBLE) if weights.ndim else np.full(rows, weights, DOUBLE)
+
+
+def as_offsets(offset: Any, rows: int, outputs: int, first_row: int = 0) -> np.ndarray | None:
+    """What is added to the scores, as (rows, outputs)."""
+    if offset is None:
+        return None
+    offsets = as_numbers(offset, "offset")
+    if offsets.shape != (rows, outputs) and not (outputs == 1 and offsets.shape == (rows,)):
+        shape = (rows,) if outputs == 1 else (rows, outputs)
+        raise ValueError(f"offset must have the shape of the scores, {shape}, not {offsets.shape}")
+    if index := first_where(lambda part: ~np.isfinite(part), offsets):
+        raise ValueError(f"offset contains NaN or infinity at row {first_row + index[0]}")
+    return np.ascontiguousarray(offsets, DOUBLE).reshape(rows, outputs)

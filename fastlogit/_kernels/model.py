@@ -188,7 +188,8 @@ def _finish(scores: Panel, first: Value, function: Value) -> None:
             others = exponentiate(z, sweep, top, 1, z, function == PROBABILITIES, 0)
             with either(function == PROBABILITIES) as (plain, logs):
                 with plain:
-                    to_probabilities(z, sweep, 1 / (1 + others))
+                    # Rounding down from 1 keeps float32's log(p) in step with a log-probability that shows.
+                    to_probabilities(z, sweep, minimum(where(others > 1e-9, like(1 - 2.0**-24, top), 1), 1 / (1 + others)) if z.bits == 32 else 1 / (1 + others))
                 with logs:
                     to_logs(z, z, sweep, top, 1, log1p(others))
 

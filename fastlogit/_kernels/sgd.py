@@ -18,7 +18,7 @@ from .rows import add_inner_products, add_scores, add_weighted, fetch, part_of, 
 from .selection import select
 from .simd import (
     Pointer, Value, Variable, at, either, emitter, fma, lane_numbers, lanes, like, load, load_part, loop, max_lanes,
-    prefetch, splat, store, sum_lanes, when, where,
+    prefetch, splat, store, store_part, sum_lanes, when, where,
 )  # fmt: skip
 
 LOOKAHEAD = 8  # rows
@@ -88,14 +88,29 @@ def _rescale(panel: Panel, factor: Value) -> None:
             cell(panel, i, j)[0] *= like(factor, panel.data)
 
 
+@emitter
+def _shrink_columns(coef: Panel, rates: Any, time: Value) -> None:
+    with either(coef.column_step == 1) as (along_rows, along_columns):
+        with along_rows:
+            for j in loop(0, rates.shape[0], lanes(rates)):
+                used = rates.shape[0] - j
+                kept = 1 / (1 + load_part(rates.data + j, used, 0) * time)
+                for k in loop(0, coef.rows):
+                    store_part(cell(coef, k, j), used, load_part(cell(coef, k, j), used, 0) * kept)
+        with along_columns:
+            for j in loop(0, rates.shape[0]):
+                _rescale(flipped(window(coef, 0, j, coef.rows, 1)), 1 / (1 + rates.data[j] * time))
+
+
 @kernel
 def descend(
     X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3, coef: Strided2,
     intercept: RealsOut, labels: Indices, soft: Reals2, weights: Doubles, scratch: RealsOut2, inner: RealsOut2,
-    batch: int, decay: float, clock: float, floor: float, l2: float, intercept_rate: float, shrunk: float,
+    batch: int, decay: float, clock: float, floor: float, l2: float, column_l2: Reals, period: int, intercept_rate: float, shrunk: float,
 ) -> tuple[float, float, float, float]:  # fmt: skip
     """One step of size decay / (clock + i) + floor for the i-th batch of rows.
 
+    `l2` decays all columns at each step; `column_l2` decays each at its own rate, every `period` rows.
     Returns the weighted sum of the losses, the weights' sum, the new `shrunk`, and the product of the
     factors that were moved from it into `coef`. `scratch` has a padded row of scores for each row of a group.
     """
@@ -103,7 +118,7 @@ def descend(
     used = 1 if classes == 1 else padded
     smallest = 1e-12 if coef.itemsize == 4 else 1e-100
     corrected = batch == 1 and group > 1
-    loss, total_weight, moved, rate = 0.0, 0.0, 1.0, 0.0
+    loss, total_weight, moved, owed, paid = 0.0, 0.0, 1.0, 0.0, begin
     for start in range(begin, end, room.rows):
         rows = select(order, start, min(room.rows, end - start))
         fetched = fetch(X, rows, shift, scale, room)
@@ -139,7 +154,7 @@ def descend(
                     weight = 1.0
 
                 rate = decay / clock + floor
-                clock += 1
+                clock, owed = clock + 1, owed + rate
                 shrunk *= 1 - rate * l2
                 stepping = i if batch == 1 else 0
                 if abs(shrunk) < smallest:
@@ -152,4 +167,7 @@ def descend(
                     _combine(at(intercept), 1, z, -rate * weight * intercept_rate, used)
                     _combine(z, -rate * weight / shrunk, z, 0, used)
             add_weighted(block, panel_of(coef), flipped(scores))
+        if period and (start + rows.count - paid >= period or start + rows.count == end):
+            _shrink_columns(panel_of(coef), column_l2, owed)
+            owed, paid = 0.0, start + rows.count
     return loss, total_weight, shrunk, moved

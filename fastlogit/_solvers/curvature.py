@@ -29,7 +29,7 @@ def loss_hessian(grams: np.ndarray, pairs: np.ndarray, classes: np.ndarray) -> n
     return blocks[classes[:, None], classes].transpose(0, 2, 1, 3).copy()
 
 
-def _centred(grams: np.ndarray, mean: np.ndarray) -> np.ndarray:
+def centred(grams: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Symmetric bordered Gram matrices of x, turned into those of x - mean."""
     grams = grams - mean[:, None] * grams[..., -1:, :]
     return grams - grams[..., :, -1:] * mean
@@ -74,7 +74,7 @@ class Exact:
     @cached_property
     def _whole(self) -> np.ndarray:
         objective = self._objective
-        grams = _centred(symmetric(self._grams), objective.mean)
+        grams = centred(symmetric(self._grams), objective.mean)
         hessian = loss_hessian(grams, objective.pairs, np.arange(objective.outputs))
         np.einsum("kdkd->kd", hessian)[...] += objective.ridge
         return hessian.reshape(objective.outputs * objective.size, -1)
@@ -101,7 +101,7 @@ class Sampled:
         _drop_intercept(grams, objective)
         self.is_resolved = True
         if objective.has_lasso:
-            self._grams = _centred(symmetric(grams).astype(DOUBLE), objective.mean)
+            self._grams = centred(symmetric(grams).astype(DOUBLE), objective.mean)
             np.einsum("kdd->kd", self._grams)[...] += objective.ridge
         else:
             diagonals += objective.ridge

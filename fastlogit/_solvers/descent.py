@@ -25,13 +25,14 @@ Report = Callable[[float], None]
 
 class Solution(NamedTuple):
     theta: np.ndarray
+    value: float
     gap: float  # estimated, and relative
     iterations: int
     direction: np.ndarray  # of the step that would come next
 
 
-def descend(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report) -> Solution:
-    schedule, history = Schedule(objective), History(theta)
+def descend(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report, *, newton: bool = False) -> Solution:
+    schedule, history = Schedule(objective, newton), History(theta)
     objective.dtype = DOUBLE if schedule.is_newton else objective.fastest_dtype
     goal = min(tol, POLISHED) if schedule.is_small else tol
     point = objective.at(theta, **schedule.wants)
@@ -81,7 +82,8 @@ def descend(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, 
             is_last_step_safe = gap <= goal and (is_newton or objective.has_lasso)
             if gap > goal and len(gains) < max_iter:  # stuck again: rounding hides whatever is left
                 gap = min(gap, 10 * abs(slope) / size)
-            return Solution(point.theta + direction if is_last_step_safe else point.theta, gap, len(gains), direction)
+            theta, value = (point.theta + direction, point.value + slope / 2) if is_last_step_safe else point[:2]
+            return Solution(theta, value, gap, len(gains), direction)
         del curvature
         curvature, age = schedule.build(point), 0
         if isinstance(curvature, Exact) or CLEAR:

@@ -42,7 +42,7 @@ def _on_columns(
 def _by_working_sets(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report) -> Solution:
     """Solve on the columns in use and those most strongly pulled off zero, until no other is pulled."""
     lasso, statistics = objective.lasso[:-1], objective.data.statistics
-    solution, solved = Solution(theta, np.inf, 0, np.zeros_like(theta)), np.zeros(len(lasso), bool)
+    solution, solved = Solution(theta, np.inf, np.inf, 0, np.zeros_like(theta)), np.zeros(len(lasso), bool)
     is_tight = False
     while True:
         theta, gradient = solution.theta, objective.at(solution.theta).gradient
@@ -75,7 +75,7 @@ def _in_row_space(objective: Objective, theta: np.ndarray, tol: float, max_iter:
     shard, rows = data.shards.shard, data.costs.rows
     passes = rows / 2 * data.costs.of_product_row(48, DOUBLE) / 48 * rows / data.costs.of_pass(objective.outputs, DOUBLE)
     # Plain steps get as much time as the reduction would take, unless that is too little to finish.
-    first = descend(objective, theta, tol, min(int(passes), max_iter) if passes > 30 else 0, report) if passes > 30 or theta[:, :-1].any() else Solution(theta, np.inf, 0, theta)
+    first = descend(objective, theta, tol, min(int(passes), max_iter) if passes > 30 else 0, report) if passes > 30 or theta[:, :-1].any() else Solution(theta, np.inf, np.inf, 0, theta)
     if first.gap <= tol or first.iterations == max_iter:
         return first
 

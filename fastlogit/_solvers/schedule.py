@@ -17,7 +17,7 @@ P = dict(newton=3.5, wait=0.5, rows=1.0, grow=0.5, first=2)
 
 
 class Schedule:
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, newton: bool = False) -> None:
         self._objective = objective
         costs, outputs, size = objective.data.costs, objective.outputs, objective.size
         parameters, pairs = outputs * size, max(outputs * (outputs - 1) // 2, 1)
@@ -27,7 +27,7 @@ class Schedule:
         # The costs of each model, in passes.
         self._exact = exact / one_pass if 32 * parameters**2 < memory else math.inf
         self.is_small = exact < SMALL_STEP
-        self.is_newton = self.is_small or self._exact < P["newton"]
+        self.is_newton = newton or self.is_small or self._exact < P["newton"]
         self._sampled, self._gram_dtype = math.inf, DOUBLE
         if not self.is_newton:
             self._gram_dtype = SINGLE if objective.fits_single and size > 64 and not costs.is_sparse else DOUBLE

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._descent import Decay, Descent, as_decay
+from .._descent import Decay, Descent, Penalty, as_decay
 from .._design import Design
 from .._inputs.arrays import INDEX, as_numbers, check_number, is_lazy, working_dtype
 from .._inputs.matrices import as_matrix, used_columns
 from .._inputs.targets import as_row_weights, as_target, check_indices
+from .._samples import Block, blocks_of
 from .._shard import Shard
 
 
@@ -26,16 +27,9 @@ def loss_and_grad(
     """
     coef, l2 = as_numbers(coef, "coef"), check_number(l2, "l2", 0)
     dtype = working_dtype(coef.dtype)
-    if is_lazy(X):
-        from .._dask import shards_of
-
-        rows, offsets = _parameters(coef, intercept, X.shape[1])
-        shards = shards_of(X, y, sample_weight).map(_shard, max(len(rows), 2), len(rows) == 1)
-        sums = shards.total(Shard.sums, rows, offsets, dtype)
-    else:
-        X = as_matrix(X)
-        rows, offsets = _parameters(coef, intercept, X.shape[1])
-        sums = _shard(Design(X), y, sample_weight, len(rows)).sums(rows, offsets, dtype)
+    X = X if hasattr(X, "shape") and len(X.shape) == 2 else as_matrix(X)
+    rows, offsets = _parameters(coef, intercept, X.shape[-1])
+    sums = blocks_of(X, y, sample_weight).map(Block.indexed, len(rows)).total(Shard.sums, rows, offsets, dtype)
     if not sums.weight:
         raise ValueError("X has no rows, or every sample_weight is zero")
     loss, gradient = sums.loss / sums.weight, np.multiply(sums.gradient[:, :-1], 1 / sums.weight, dtype=dtype)
@@ -73,12 +67,12 @@ def sgd_epoch(
         check_indices(order, X.shape[0], "order")
         order = np.ascontiguousarray(order, INDEX)
     narrow, columns = used_columns(X)
-    shard = _shard(Design(narrow, order), y, sample_weight, len(rows))
+    target, weights = as_target(y, X.shape[0], len(rows)), as_row_weights(sample_weight, X.shape[0])
+    shard = Shard(Design(narrow, order, columns_of=columns), target, weights)
     descent = Descent(shard.design, rows[:, columns], None if intercept is None else offsets, working_dtype(coef.dtype))
     try:
-        loss, weight = descent.run(shard, rate, epoch, l2)
+        loss, weight = descent.run(shard, rate, epoch, Penalty(l2))
     except ValueError:
-        Design(X).check_finite()
         _check_parameters(rows, offsets)
         raise
     if narrow is not X and descent.decayed != 1:
@@ -87,11 +81,6 @@ def sgd_epoch(
     if intercept is not None:
         offsets[...] = descent.intercept
     return loss / weight if weight else math.nan
-
-
-def _shard(design: Design, y: Any, sample_weight: Any, outputs: int) -> Shard:
-    rows = design.X.shape[0]
-    return Shard(design, as_target(y, rows, outputs), as_row_weights(sample_weight, rows))
 
 
 def _parameters(coef: np.ndarray, intercept: Any, columns: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,117 @@
+"""The covariance of an unpenalised fit, and the cases in which there is none."""
+
+import numpy as np
+
+from ._design import Design
+from ._inputs.arrays import DOUBLE
+from ._kernels.model import PROBABILITIES
+from ._linalg import Cholesky, add_matmul, symmetric
+from ._objective import Data, Objective
+from ._samples import Samples
+from ._shard import Shard
+from ._solvers.curvature import centred, loss_hessian
+from ._solvers.descent import descend
+from ._solvers.separation import separating_columns
+from ._summary import Summary, column_labels
+
+MOST_PARAMETERS = 10_000  # their covariance alone takes 800 MB
+COLLINEAR = 1e-11  # an eigenvalue of the columns' correlation matrix
+POLISH = 1e-13  # the relative gap
+
+
+def infer(
+    samples: Samples, objective: Objective, start: np.ndarray, reference: int, multipliers: np.ndarray | None,
+    is_robust: bool, confidence: float,
+) -> Summary:  # fmt: skip
+    """`multipliers` are the class weights, which count as sampling weights."""
+    data, classes, names = objective.data, samples.classes, column_labels(samples.names, samples.columns)
+    if start.size > MOST_PARAMETERS:
+        raise ValueError(f"a summary takes up to {MOST_PARAMETERS:,} parameters, but this model has {start.size:,}")
+    if not data.class_weights.all():
+        raise ValueError(f"classes {classes[data.class_weights == 0]} have no weight, so no odds: drop their rows")
+    solution = descend(objective, start, POLISH, 100, lambda _: None, newton=True)
+    if (columns := separating_columns(objective, solution)) is not None:
+        raise ValueError(
+            f"separation along {[names[j] for j in columns]}: no finite coefficients are best, so they have no "
+            "standard errors. Drop or merge those columns"
+        )
+    point = objective.at(solution.theta, grams=True)
+    _check_collinearity(symmetric(point.grams.sum(0)), objective, names)
+    if not solution.gap < 1e-10:
+        raise ValueError(f"the fit stops {solution.gap:.2g} short of an optimum, as it does near separation")
+
+    others = np.delete(np.arange(len(classes)), reference)
+    terms = np.roll(np.arange(objective.size), 1)[0 if data.fit_intercept else 1 :]
+
+    def matrix(grams: np.ndarray) -> np.ndarray:
+        blocks = loss_hessian(centred(symmetric(grams), objective.mean), objective.pairs, others)
+        return np.ascontiguousarray(blocks[:, terms][..., terms]).reshape(len(others) * len(terms), -1)
+
+    covariance = Cholesky(matrix(point.grams * objective.weight)[None]).solve(np.eye(len(others) * len(terms)))
+    if is_robust:
+        meat = matrix(data.shards.total(_residual_grams, solution.theta, objective.pairs, multipliers))
+        covariance = add_matmul(np.zeros_like(meat), add_matmul(np.zeros_like(meat), covariance, meat), covariance)
+    if data.fit_intercept:  # so far it is that of the score at the columns' means
+        blocks, centre = covariance.reshape(2 * (len(others), len(terms))), data.shift + objective.mean[:-1]
+        blocks[:, 0] -= np.einsum("j,kjlm->klm", centre, blocks[:, 1:])
+        blocks[..., 0] -= np.einsum("j,kmlj->kml", centre, blocks[..., 1:])
+
+    theta = np.column_stack(objective.to_model(solution.theta))
+    theta = np.vstack([0 * theta, theta]) if len(theta) == 1 else theta
+    return Summary(
+        terms=["intercept"] * data.fit_intercept + names,
+        classes=classes[others],
+        reference_class=classes.tolist()[reference],
+        coef=(theta[others] - theta[reference])[:, terms],
+        covariance=covariance,
+        cov_type="robust" if is_robust else "classical",
+        confidence=confidence,
+        n_obs=objective.weight if multipliers is None else samples.shards.total(Shard.class_totals, len(classes)).sum(),
+        log_likelihood=-point.value * objective.weight,
+        null_log_likelihood=-_null_loss(objective) * objective.weight,
+        lr_df=len(others) * samples.columns,
+        is_likelihood=multipliers is None,
+    )
+
+
+def _check_collinearity(gram: np.ndarray, objective: Objective, names: list[str]) -> None:
+    data = objective.data
+    mean = gram[-1] / gram[-1, -1] * data.fit_intercept
+    scatter = (gram - np.outer(mean, gram[-1]))[:-1, :-1]
+    is_flat = scatter.diagonal() <= COLLINEAR * gram.diagonal()[:-1]
+    scale = 1 / np.sqrt(np.where(is_flat, np.inf, scatter.diagonal()))
+    values, vectors = np.linalg.eigh(scatter * scale * scale[:, None])
+    is_involved = np.linalg.norm(vectors[:, values < COLLINEAR], axis=1) > 1e-4
+    if is_involved.any():
+        raise ValueError(
+            f"collinear columns: {[name for name, bad in zip(names, is_involved, strict=True) if bad]} cannot be told "
+            "apart from each other or from a constant. Drop a column of each such group, such as one level of a "
+            "one-hot block, and refit"
+        )
+
+
+def _residual_grams(shard: Shard, theta: np.ndarray, pairs: np.ndarray, multipliers: np.ndarray | None) -> np.ndarray:
+    """The sandwich's filling, in the form of the Hessian's Grams. A sampling weight counts twice, a repeat once."""
+    classes, total = max(len(theta), 2), np.zeros((len(pairs), theta.shape[1], theta.shape[1]))
+    for _, part in shard.chunks(len(pairs)):
+        targets = part.weighted_targets(classes)
+        weights = targets.sum(0)
+        repeats = weights if multipliers is None else (targets / multipliers[:, None]).sum(0)
+        residuals = part.predict(theta[:, :-1], theta[:, -1], PROBABILITIES, DOUBLE).T * weights - targets
+        products = residuals[pairs[:, 0]] * residuals[pairs[:, 1]] / np.where(repeats > 0, -repeats, 1)
+        total += part.design.weighted_sums(products, grams=len(pairs))[2]
+    return total
+
+
+def _without_columns(shard: Shard) -> Shard:
+    return shard.on(Design(np.zeros((shard.design.rows, 1))))
+
+
+def _null_loss(objective: Objective) -> float:
+    data = objective.data
+    if data.offset is None:
+        shares = data.class_weights / objective.weight
+        return float(-shares @ np.log(shares) if data.fit_intercept else np.log(len(shares)))
+    data = Data.of(data.shards.map(_without_columns), len(data.class_weights), data.fit_intercept)
+    null = Objective(data, np.ones(1), np.zeros(1), objective.outputs)
+    return descend(null, null.start(), POLISH, 100, lambda _: None, newton=True).value

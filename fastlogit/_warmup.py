@@ -1,0 +1,36 @@
+"""Fills the compile cache."""
+
+import numpy as np
+
+from ._inputs.arrays import DOUBLE, INDEX, SINGLE
+from ._kernels import checks, cholesky, helpers, lasso, losses, model, moments, packing, products, sgd, sigmoid, softmax
+from ._kernels.signatures import DENSE
+
+_REALS = SINGLE, DOUBLE
+_INDICES = np.dtype(np.int32), INDEX
+_STORED = [np.dtype(name) for name in ("bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", *_REALS)]
+
+
+def warmup() -> None:
+    """Compile the kernels for all usual inputs into the disk cache, as when building a container image.
+
+    The cache serves only the processor model that filled it.
+    """
+    helpers.stand_by[()]
+    lasso.coordinate_descent[DOUBLE]
+    products.multiply[DOUBLE]
+    storages = [DENSE] + [(values, indices) for values in _REALS for indices in _INDICES]
+    for indices in _INDICES:
+        checks.csr_faults[DOUBLE, (DOUBLE, indices)]
+    for storage in storages:
+        moments.statistics[DOUBLE, storage]
+    for real in _REALS:
+        for kernel in softmax.normalize, sigmoid.transform, sigmoid.binary_loss, losses.cross_entropy:
+            kernel[real]
+        for kernel in products.add_product, cholesky.factor, cholesky.solve:
+            kernel[real]
+        for stored in _STORED:
+            packing.pack[real, stored]
+        for storage in storages:
+            for kernel in model.derivatives, model.predictions, moments.weighted_sums, sgd.descend:
+                kernel[real, storage]

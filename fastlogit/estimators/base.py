@@ -1,0 +1,209 @@
+"""What every linear classifier here shares: prediction, scoring, fitted state and pickling."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from .._design import Design
+from .._inputs.arrays import DOUBLE, INDEX, SINGLE, is_lazy, working_dtype
+from .._inputs.matrices import as_matrix, column_names, used_columns
+from .._inputs.targets import as_offsets
+from .._kernels.model import LOG_PROBABILITIES, PROBABILITIES, SCORES, WINNER
+from .._samples import Block, Samples, blocks_of
+
+PICKLE_FORMAT = 1
+# A larger intercept cancels against far-off columns, which float32 would do badly.
+LARGEST_SINGLE_INTERCEPT = 64
+
+
+class Model(NamedTuple):
+    """A fitted model's scores are X @ (coef * scale).T + intercept."""
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    classes: np.ndarray
+    scale: float = 1.0
+
+    def predict(self, design: Design, offset: Any, function: int) -> np.ndarray:
+        coef, stored = self.coef, working_dtype(design.X.dtype)
+        offsets = as_offsets(offset, design.rows, len(coef), design.first_row)
+        narrow = design
+        if design.is_sparse:
+            X, columns = used_columns(design.X)
+            narrow, coef = design.replace(X=X, columns_of=columns), coef[:, columns]
+        coef = coef if self.scale == 1 else coef * self.scale
+        result = None
+        if stored == SINGLE and design.rows >= 32 and abs(self.intercept).max() < LARGEST_SINGLE_INTERCEPT:
+            with np.errstate(over="ignore"):
+                result = narrow.predict(coef, self.intercept, offsets, function, SINGLE)
+        if result is None:
+            result = narrow.predict(coef, self.intercept, offsets, function, DOUBLE)
+        if result is None:
+            raise ValueError("the scores overflow: X holds values too large for this model")
+        if function == WINNER:
+            return self.classes[result[:, 0].astype(INDEX)]
+        return (result[:, 0] if result.shape[1] == 1 else result).astype(stored, copy=False)
+
+
+def _agreement(block: Block, model: Model) -> tuple[float, float]:
+    design, labels, weights, offset = block.labelled()
+    predicted = model.predict(design, offset, WINNER)
+    if (labels.values.dtype.kind in "OSTU") != (model.classes.dtype.kind in "OSTU") and labels.target.ndim == 1:
+        raise ValueError(f"y holds labels such as {labels.values[0]!r}, but the classes are {model.classes}")
+    if labels.target.ndim == 2 and len(labels.values) != len(model.classes):
+        raise ValueError(f"y has {len(labels.values)} columns, but there are {len(model.classes)} classes")
+    is_right = predicted == (labels.values[labels.target] if labels.target.ndim == 1 else model.classes[labels.target.argmax(1)])
+    return (is_right.sum(), design.rows) if weights is None else (weights[is_right].sum(), weights.sum())
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):
+    """Predictions are float32 for float16 or float32 X, else float64; for Dask input, they are lazy."""
+
+    coef_: np.ndarray
+    intercept_: np.ndarray
+    classes_: np.ndarray
+    n_features_in_: int
+    _has_offset = False
+
+    def decision_function(self, X: Any, offset: Any = None) -> Any:
+        """The scores: (rows, classes), or for two classes the second's log-odds, (rows,)."""
+        return self._predict(X, offset, SCORES)
+
+    def predict(self, X: Any, offset: Any = None) -> Any:
+        """The most probable label of each row."""
+        return self._predict(X, offset, WINNER)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Any:
+        """Probabilities, with a column for each of `classes_`."""
+        return self._predict(X, offset, PROBABILITIES)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Any:
+        """Log-probabilities, accurate even where the probabilities round to 0 or 1."""
+        return self._predict(X, offset, LOG_PROBABILITIES)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The weighted share of rows predicted rightly. A row of probabilities stands for its largest."""
+        right, total = blocks_of(self._checked(X, offset), y, sample_weight, offset).total(_agreement, self._model())
+        if not total:
+            raise ValueError("every sample has zero weight")
+        return float(right / total)
+
+    def _model(self) -> Model:
+        return Model(self.coef_, self.intercept_, self.classes_)
+
+    def _checked(self, X: Any, offset: Any) -> Any:
+        """X, if it suits the fitted model."""
+        if "classes_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: call fit first.")
+        if self._has_offset and offset is None:
+            raise ValueError("this model was fitted with an offset, so it needs one: pass offset=, of zeros if need be")
+        names = self.__dict__.get("feature_names_in_")
+        if (names is not None or hasattr(X, "columns")) and not np.array_equal(names, column_names(X)):  # type: ignore[arg-type]
+            validate_data(self, X._meta if is_lazy(X) else X, skip_check_array=True, reset=False)
+        X = X if hasattr(X, "shape") else as_matrix(X)
+        if len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                "features as input."
+            )
+        coef = self._model().coef
+        if coef.ndim != 2 or coef.shape[1] != self.n_features_in_ or len(coef) != len(self.intercept_) or max(len(coef), 2) != len(self.classes_):
+            raise ValueError(f"coef_ of shape {coef.shape} does not fit intercept_, classes_ and n_features_in_")
+        return X
+
+    def _predict(self, X: Any, offset: Any, function: int) -> Any:
+        X, model = self._checked(X, offset), self._model()
+        if not is_lazy(X):
+            return model.predict(Block(X, None, None, None).design(), offset, function)
+        from .._dask import lazy_rows
+
+        # Later calls of partial_fit must not reach into a result that has yet to be computed.
+        model = model._replace(coef=model.coef.copy("K"))
+
+        def predict_block(rows: Any, offsets: Any, first_row: int) -> np.ndarray:
+            return model.predict(Block(rows, None, None, None, first_row).design(), offsets, function)
+
+        dtype = as_matrix(X._meta).dtype if hasattr(X, "columns") else X.dtype
+        return lazy_rows(predict_block, X, offset, predict_block(np.empty((0, X.shape[1]), dtype), None, 0))
+
+    def _adopt(self, samples: Samples, **fitted: Any) -> None:
+        """Take on a finished fit all at once, so that a failed one leaves the earlier model whole."""
+        fitted |= {"classes_": samples.classes, "n_features_in_": samples.columns}
+        if samples.names is not None:
+            fitted["feature_names_in_"] = samples.names
+        self.__dict__.update(fitted)
+        if samples.names is None:
+            self.__dict__.pop("feature_names_in_", None)
+
+    def _can_continue(self, samples: Samples) -> bool:
+        """Whether a warm start is wanted and the fitted model has these classes and columns."""
+        return (
+            bool(getattr(self, "warm_start", False))
+            and "classes_" in self.__dict__
+            and self.n_features_in_ == samples.columns
+            and np.array_equal(self.classes_, samples.classes)
+            and np.array_equal(self.__dict__.get("feature_names_in_"), samples.names)  # type: ignore[arg-type]
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"format": PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if state.pop("format") > PICKLE_FORMAT:
+            raise ValueError("this estimator was stored by a newer fastlogit: upgrade to load it")
+        self.__dict__.update(state)
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def check_count(value: Any, name: str, lowest: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < lowest:
+        raise ValueError(f"{name} must be a whole number of at least {lowest}, not {value!r}")
+    return int(value)
+
+
+def check_memory(samples: Samples, numbers: float) -> None:
+    """Refuse a fit whose workspace of so many float64 numbers cannot be had."""
+    if numbers > 2**26 and hasattr(os, "sysconf") and 8 * numbers > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+        raise TooLargeError(
+            f"{len(samples.classes):,} classes x {samples.columns:,} columns need about {8 * numbers / 1e9:,.0f} GB, "
+            f"but this machine has {memory / 1e9:,.0f} GB. Is y an ID column?"
+        )
+
+
+class TooLargeError(MemoryError, ValueError):
+    pass
+
+
+@contextmanager
+def progress(verbose: Any, unit: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A function that advances a progress bar by one step, and shows the figures that it is given."""
+    if not verbose:
+        yield lambda **_: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, unit=unit) as bar:
+
+        def advance(**figures: float) -> None:
+            bar.set_postfix(figures, refresh=False)
+            bar.update()
+
+        yield advance
