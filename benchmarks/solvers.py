@@ -33,7 +33,9 @@ class Problem(NamedTuple):
         if len(coef) == 1:
             scores = np.column_stack([0 * scores, scores])
         loss = np.mean(special.logsumexp(scores, 1) - scores[np.arange(len(self.y)), self.y])
-        return loss + self.rate * (self.l1_ratio * abs(coef).sum() + (1 - self.l1_ratio) * (coef**2).sum() / 2)
+        return loss + self.rate * (
+            self.l1_ratio * abs(coef).sum() + (1 - self.l1_ratio) * (coef**2).sum() / 2
+        )
 
 
 # A peer takes a problem and returns a function of the effort allowed, which gives (coef, intercept).
@@ -50,7 +52,9 @@ def _scikit_learn(solver, module="sklearn.linear_model"):
         settings = {"C": problem.C, "l1_ratio": problem.l1_ratio, "solver": solver, "random_state": 0}
         if solver == "liblinear":  # it penalises the intercept, unless that column is made large
             return lambda effort: _parameters(
-                estimator(**settings, tol=0.5**effort, max_iter=1000, intercept_scaling=_SCALING).fit(*problem[:2])
+                estimator(**settings, tol=0.5**effort, max_iter=1000, intercept_scaling=_SCALING).fit(
+                    *problem[:2]
+                )
             )
         return lambda effort: _parameters(estimator(**settings, tol=1e-15, max_iter=effort).fit(*problem[:2]))
 
@@ -64,8 +68,15 @@ def _glum(problem):
     from glum import GeneralizedLinearRegressor
 
     X = problem.X.tocsc() if sparse.issparse(problem.X) else np.asfortranarray(problem.X)
-    settings = {"family": "binomial", "alpha": problem.rate, "l1_ratio": problem.l1_ratio, "gradient_tol": 1e-13}
-    return lambda effort: _parameters(GeneralizedLinearRegressor(**settings, max_iter=effort).fit(X, problem.y))
+    settings = {
+        "family": "binomial",
+        "alpha": problem.rate,
+        "l1_ratio": problem.l1_ratio,
+        "gradient_tol": 1e-13,
+    }
+    return lambda effort: _parameters(
+        GeneralizedLinearRegressor(**settings, max_iter=effort).fit(X, problem.y)
+    )
 
 
 def _skglm(problem):
@@ -85,7 +96,13 @@ def _skglm(problem):
 def _snapml(problem):
     from snapml import LogisticRegression
 
-    settings = {"regularizer": 1 / problem.C, "fit_intercept": True, "intercept_scaling": 3, "n_jobs": 2, "tol": 1e-12}
+    settings = {
+        "regularizer": 1 / problem.C,
+        "fit_intercept": True,
+        "intercept_scaling": 3,
+        "n_jobs": 2,
+        "tol": 1e-12,
+    }
     return lambda effort: _parameters(LogisticRegression(**settings, max_iter=effort).fit(*problem[:2]))
 
 
@@ -95,7 +112,9 @@ def _cyanure(problem):
     loss = "logistic" if problem.classes == 2 else "multiclass-logistic"
 
     def fit(effort):
-        model = Classifier(loss=loss, penalty="l2", lambda_1=problem.rate, tol=1e-12, max_iter=effort, verbose=False)
+        model = Classifier(
+            loss=loss, penalty="l2", lambda_1=problem.rate, tol=1e-12, max_iter=effort, verbose=False
+        )
         model.fit(*problem[:2])
         return np.asarray(model.coef_).reshape(problem.X.shape[1], -1).T, model.intercept_
 
@@ -120,7 +139,12 @@ def peers_for(problem):
             ("glum", "glum", is_binary and holds_hessian, _glum),
             ("newton-cg", "sklearn", True, _scikit_learn("newton-cg")),
             ("lbfgs", "sklearn", True, _scikit_learn("lbfgs")),
-            ("intelex", "sklearnex", not sparse.issparse(problem.X), _scikit_learn("lbfgs", "sklearnex.linear_model")),
+            (
+                "intelex",
+                "sklearnex",
+                not sparse.issparse(problem.X),
+                _scikit_learn("lbfgs", "sklearnex.linear_model"),
+            ),
             ("cyanure", "cyanure", True, _cyanure),
         ]
     return {name: prepare for name, package, suits, prepare in table if suits and find_spec(package)}

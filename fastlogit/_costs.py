@@ -14,7 +14,9 @@ class Costs(NamedTuple):
     def __add__(self, other: Any) -> "Costs":
         rows = self.rows + other.rows
         row_size = (self.rows * self.row_size + other.rows * other.row_size) / max(rows, 1)
-        return Costs(rows, row_size, self.is_sparse or other.is_sparse, self.fits_single and other.fits_single)
+        return Costs(
+            rows, row_size, self.is_sparse or other.is_sparse, self.fits_single and other.fits_single
+        )
 
     def restricted(self, columns: int, nonzero: float) -> "Costs":
         return self._replace(row_size=nonzero / self.rows if self.is_sparse else columns)

@@ -96,9 +96,13 @@ def _blocks_and_lengths(X: Any, needs_lengths: bool) -> tuple[list[Any], tuple[A
     return _row_blocks(X), X.chunks[0]
 
 
-def aligned_blocks(build: Callable[..., Any], X: Any, *, lazily: bool = False, **companions: Any) -> list[Any]:
+def aligned_blocks(
+    build: Callable[..., Any], X: Any, *, lazily: bool = False, **companions: Any
+) -> list[Any]:
     """build(rows of X, the same rows of each companion, the first row's number), for each block with rows."""
-    blocks, lengths = _blocks_and_lengths(X, not lazily or any(value is not None for value in companions.values()))
+    blocks, lengths = _blocks_and_lengths(
+        X, not lazily or any(value is not None for value in companions.values())
+    )
     bounds = [(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0)) if start != stop]
     blocks = [block for block, length in zip(blocks, lengths, strict=True) if length != 0]
     if not blocks and not lazily:
@@ -115,14 +119,21 @@ def aligned_blocks(build: Callable[..., Any], X: Any, *, lazily: bool = False, *
                 f"shape {value.shape}"
             )
         sizes = tuple(stop - start for start, stop in bounds)
-        columns.append(_row_blocks(value, sizes) if is_lazy(value) else [value[start:stop] for start, stop in bounds])
+        columns.append(
+            _row_blocks(value, sizes) if is_lazy(value) else [value[start:stop] for start, stop in bounds]
+        )
     firsts = [0 if np.isnan(start) else int(start) for start, _ in bounds]
-    return [dask.delayed(_apply)(_Call(build, first), *parts) for first, *parts in zip(firsts, *columns, strict=True)]
+    return [
+        dask.delayed(_apply)(_Call(build, first), *parts)
+        for first, *parts in zip(firsts, *columns, strict=True)
+    ]
 
 
 def lazy_rows(function: Callable[..., np.ndarray], X: Any, offset: Any, meta: np.ndarray) -> Any:
     """A Dask array of function(rows of X, their offsets, the first row's number), which is like `meta`."""
     parts = aligned_blocks(function, X, lazily=True, offset=offset)
     lengths = [length for length in _blocks_and_lengths(X, offset is not None)[1] if length != 0]
-    arrays = [da.from_delayed(part, (n, *meta.shape[1:]), meta=meta) for part, n in zip(parts, lengths, strict=True)]
+    arrays = [
+        da.from_delayed(part, (n, *meta.shape[1:]), meta=meta) for part, n in zip(parts, lengths, strict=True)
+    ]
     return da.concatenate(arrays) if arrays else da.from_array(meta)

@@ -47,20 +47,35 @@ def as_decay(learning_rate: float | Decay) -> Decay:
 class Descent:
     """Coefficients in the middle of a descent. `decayed` is what the penalty did to columns that X lacks."""
 
-    def __init__(self, design: Design, coef: np.ndarray, intercept: np.ndarray | None, dtype: np.dtype, intercept_rate: float = 1.0) -> None:
+    def __init__(
+        self,
+        design: Design,
+        coef: np.ndarray,
+        intercept: np.ndarray | None,
+        dtype: np.dtype,
+        intercept_rate: float = 1.0,
+    ) -> None:
         (outputs, self._columns), self._width = coef.shape, VECTOR_BYTES // dtype.itemsize
         columns = self._columns if design.is_sparse else rounded_up(self._columns, self._width)
         self._coef = design.class_major((1, outputs, columns), dtype)[0]
         self._intercept = np.zeros(rounded_up(outputs, self._width), dtype)
         self.coef, self.intercept = self._coef[:, : self._columns], self._intercept[:outputs]
         self.coef[...], self.intercept[...] = coef, 0 if intercept is None else intercept
-        self._intercept_rate, self.dtype, self.decayed = 0.0 if intercept is None else intercept_rate, dtype, 1.0
+        self._intercept_rate, self.dtype, self.decayed = (
+            0.0 if intercept is None else intercept_rate,
+            dtype,
+            1.0,
+        )
 
-    def run(self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int | None = 1) -> tuple[float, float]:
+    def run(
+        self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int | None = 1
+    ) -> tuple[float, float]:
         """A step for each batch, the first with i + epoch = `clock`. Returns the sums of loss and weight."""
         design = shard.design
         with np.errstate(over="ignore", invalid="ignore"):
-            if batch is None or (not design.is_sparse and batch > 1 and batch * design.columns > LARGEST_PACKED_BATCH):
+            if batch is None or (
+                not design.is_sparse and batch > 1 and batch * design.columns > LARGEST_PACKED_BATCH
+            ):
                 loss, weight = self._run_large(shard, rate, clock, penalty, batch)
             else:
                 loss, weight = self._run_small(shard, rate, clock, penalty, min(batch, max(design.rows, 1)))
@@ -70,7 +85,9 @@ class Descent:
             raise ValueError("the steps overflowed: lower learning_rate or l2, or scale the columns of X")
         return loss, weight
 
-    def _run_small(self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int) -> tuple[float, float]:
+    def _run_small(
+        self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int
+    ) -> tuple[float, float]:
         design, dtype, outputs = shard.design, self.dtype, len(self.coef)
         grouped = not design.is_sparse and outputs > 2 and self.coef.size > 1024
         group = batch if batch > 1 else (8 if outputs > 6 else 4) if grouped else 1
@@ -79,7 +96,10 @@ class Descent:
         with serial():
             plan = design.plan(dtype, outputs, cost, by_row=True, height=height)
         rooms = plan.rooms if design.is_sparse else padded((1, height, self._coef.shape[1]), dtype)
-        buffers = np.zeros((group, len(self._intercept)), dtype), np.zeros((group if batch == 1 else 0, self._width), dtype)
+        buffers = (
+            np.zeros((group, len(self._intercept)), dtype),
+            np.zeros((group if batch == 1 else 0, self._width), dtype),
+        )
         targets, step = shard.target_arrays(dtype), rounded_up(int(LONGEST_CALL / cost) + 1, height)
         loss, weight, shrunk = 0.0, 0.0, 1.0
         for begin in range(0, design.rows, step):
@@ -94,7 +114,9 @@ class Descent:
             self.decayed *= shrunk
         return loss, weight
 
-    def _run_large(self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int | None) -> tuple[float, float]:
+    def _run_large(
+        self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int | None
+    ) -> tuple[float, float]:
         design, loss, weight = shard.design, 0.0, 0.0
         for i, start in enumerate(range(0, design.rows, batch or design.rows)):
             rows = design.subset(np.arange(start, min(start + batch, design.rows))) if batch else design
@@ -106,5 +128,9 @@ class Descent:
             if penalty.period:
                 self.coef /= 1 + step * penalty.by_column
             self.intercept -= move[:, -1] * self._intercept_rate
-            loss, weight, self.decayed = loss + sums.loss, weight + sums.weight, self.decayed * (1 - step * penalty.l2)
+            loss, weight, self.decayed = (
+                loss + sums.loss,
+                weight + sums.weight,
+                self.decayed * (1 - step * penalty.l2),
+            )
         return loss, weight

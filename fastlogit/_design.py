@@ -114,7 +114,11 @@ class Design:
     def replace(self, **changes: Any) -> "Design":
         order = self.order if self.rows != self.X.shape[0] or self.order.size else None
         fields = {"X": self.X, "order": order, "shift": self.shift, "scale": self.scale}
-        return Design(**fields | {"names": self.names, "first_row": self.first_row, "columns_of": self.columns_of} | changes)
+        return Design(
+            **fields
+            | {"names": self.names, "first_row": self.first_row, "columns_of": self.columns_of}
+            | changes
+        )
 
     def subset(self, positions: np.ndarray) -> "Design":
         return self.replace(order=self.order[positions] if self.order.size else positions)
@@ -123,7 +127,11 @@ class Design:
         """Some adjacent rows. Without an order, they become the whole of the new design's X."""
         if self.order.size:
             return self.replace(order=self.order[start:stop])
-        return self if stop - start >= self.rows else self.replace(X=self.X[start:stop], first_row=self.first_row + start)
+        return (
+            self
+            if stop - start >= self.rows
+            else self.replace(X=self.X[start:stop], first_row=self.first_row + start)
+        )
 
     def check_finite(self) -> None:
         check_finite(self.X, self.first_row, self._column_name)
@@ -157,7 +165,9 @@ class Design:
             some, later = self.slice(start, start + 36), self.slice(start, self.rows)
             rows = some.X[some.order] if some.order.size else some.X
             coef = (rows if self.shift is None else rows - self.shift) * column_weights
-            products[start:, start : start + 36] = later.predict(coef, np.zeros(len(coef)), None, model.SCORES, DOUBLE)
+            products[start:, start : start + 36] = later.predict(
+                coef, np.zeros(len(coef)), None, model.SCORES, DOUBLE
+            )
         return products
 
     def class_major(self, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
@@ -168,7 +178,9 @@ class Design:
 
     def arranged(self, coef: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """Coefficients in the layout of `class_major`."""
-        adjacent = coef.strides[0 if self.is_sparse else 1] == dtype.itemsize or (self.is_sparse and len(coef) == 1)
+        adjacent = coef.strides[0 if self.is_sparse else 1] == dtype.itemsize or (
+            self.is_sparse and len(coef) == 1
+        )
         in_cache = self.is_sparse or self.rows < 512
         if coef.dtype == dtype and adjacent and min(coef.strides) > 0 and coef.flags.aligned and in_cache:
             return coef
@@ -176,14 +188,18 @@ class Design:
         copy[...] = coef
         return copy
 
-    def plan(self, dtype: np.dtype, outputs: int, cost: float, *, by_row: bool = False, height: int = 0) -> Plan:
+    def plan(
+        self, dtype: np.dtype, outputs: int, cost: float, *, by_row: bool = False, height: int = 0
+    ) -> Plan:
         """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients."""
         key = dtype, outputs, cost, by_row, height, parts_for(self.rows * cost)
         if key not in self._plans:
             self._plans[key] = self._new_plan(*key)
         return self._plans[key]
 
-    def _new_plan(self, dtype: np.dtype, outputs: int, cost: float, by_row: bool, height: int, parts: int) -> Plan:
+    def _new_plan(
+        self, dtype: np.dtype, outputs: int, cost: float, by_row: bool, height: int, parts: int
+    ) -> Plan:
         width, X = VECTOR_BYTES // dtype.itemsize, self.X
         rows_per_call = max(int(parts * LONGEST_CALL / cost), 1)
         if dtype == SINGLE:
@@ -197,8 +213,19 @@ class Design:
         columns, size, (row_step, column_step) = self.columns, X.itemsize, X.strides
         column_step = column_step if columns > 1 else size
         row_step = row_step if len(X) > 1 else columns * size
-        is_native = X.dtype == dtype and row_step > 0 < column_step and row_step % size == column_step % size == 0
-        data = Dense(X.ctypes.data, columns, row_step, column_step, size, is_native, pack[dtype, X.dtype], add_product[dtype])
+        is_native = (
+            X.dtype == dtype and row_step > 0 < column_step and row_step % size == column_step % size == 0
+        )
+        data = Dense(
+            X.ctypes.data,
+            columns,
+            row_step,
+            column_step,
+            size,
+            is_native,
+            pack[dtype, X.dtype],
+            add_product[dtype],
+        )
         row_bytes = columns * dtype.itemsize
         stored_by_column = abs(row_step) < abs(column_step) and not self.order.size
         # Short rows are turned, since their products would be mostly sums across lanes.
@@ -222,7 +249,12 @@ class Design:
         return Plan((dtype, DENSE), data, parts, self.shift.astype(dtype), scale, rooms, rows_per_call)
 
     def predict(
-        self, coef: np.ndarray, intercept: np.ndarray, offsets: np.ndarray | None, function: int, dtype: np.dtype
+        self,
+        coef: np.ndarray,
+        intercept: np.ndarray,
+        offsets: np.ndarray | None,
+        function: int,
+        dtype: np.dtype,
     ) -> np.ndarray | None:
         """`function` of each row's scores, or None if one of those is not finite."""
         outputs, classes = len(coef), max(len(coef), 2)
@@ -257,20 +289,33 @@ class Design:
             )
         if self.is_sparse:
             has_zero = nonzero < self.rows
-            lowest, highest = np.where(has_zero & (lowest > 0), 0, lowest), np.where(has_zero & (highest < 0), 0, highest)
+            lowest, highest = (
+                np.where(has_zero & (lowest > 0), 0, lowest),
+                np.where(has_zero & (highest < 0), 0, highest),
+            )
         step = total / max(self.rows, 1)
         scatter = np.maximum(squares - total * step, 0)
         return ColumnStatistics(self.rows, tables[0, moments.PIVOT] + step, scatter, lowest, highest, nonzero)
 
     def weighted_sums(
-        self, weights: np.ndarray, dtype: np.dtype = DOUBLE, *, sums: bool = False, squares: int = 0, grams: int = 0
+        self,
+        weights: np.ndarray,
+        dtype: np.dtype = DOUBLE,
+        *,
+        sums: bool = False,
+        squares: int = 0,
+        grams: int = 0,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """weights @ X if `sums`; and under the first few rows of weights, X**2 and the bordered X.T @ X.
 
         Only a Gram matrix's lower triangle is filled.
         """
-        cost = self.costs.of_product_row(sums * len(weights) + squares, dtype) + grams * self.costs.of_gram_row(dtype)
-        plan = self.plan(dtype, len(weights), cost, height=128 if grams and not self.is_sparse and self.columns > 64 else 0)
+        cost = self.costs.of_product_row(
+            sums * len(weights) + squares, dtype
+        ) + grams * self.costs.of_gram_row(dtype)
+        plan = self.plan(
+            dtype, len(weights), cost, height=128 if grams and not self.is_sparse and self.columns > 64 else 0
+        )
         parts, size = plan.parts, self.columns + 1
         outputs = (
             self.class_major((parts, sums * len(weights), self.columns), dtype),

@@ -26,9 +26,13 @@ def infer(
     """`multipliers` are the class weights, which count as sampling weights."""
     data, classes, names = objective.data, samples.classes, column_labels(samples.names, samples.columns)
     if start.size > MOST_PARAMETERS:
-        raise ValueError(f"a summary takes up to {MOST_PARAMETERS:,} parameters, but this model has {start.size:,}")
+        raise ValueError(
+            f"a summary takes up to {MOST_PARAMETERS:,} parameters, but this model has {start.size:,}"
+        )
     if not data.class_weights.all():
-        raise ValueError(f"classes {classes[data.class_weights == 0]} have no weight, so no odds: drop their rows")
+        raise ValueError(
+            f"classes {classes[data.class_weights == 0]} have no weight, so no odds: drop their rows"
+        )
     solution = descend(objective, start, POLISH, 100, lambda _: None, newton=True)
     if (columns := separating_columns(objective, solution)) is not None:
         raise ValueError(
@@ -47,10 +51,14 @@ def infer(
         blocks = loss_hessian(centred(symmetric(grams), objective.mean), objective.pairs, others)
         return np.ascontiguousarray(blocks[:, terms][..., terms]).reshape(len(others) * len(terms), -1)
 
-    covariance = Cholesky(matrix(point.grams * objective.weight)[None]).solve(np.eye(len(others) * len(terms)))
+    covariance = Cholesky(matrix(point.grams * objective.weight)[None]).solve(
+        np.eye(len(others) * len(terms))
+    )
     if is_robust:
         meat = matrix(data.shards.total(_residual_grams, solution.theta, objective.pairs, multipliers))
-        covariance = add_matmul(np.zeros_like(meat), add_matmul(np.zeros_like(meat), covariance, meat), covariance)
+        covariance = add_matmul(
+            np.zeros_like(meat), add_matmul(np.zeros_like(meat), covariance, meat), covariance
+        )
     if data.fit_intercept:  # so far it is that of the score at the columns' means
         blocks, centre = covariance.reshape(2 * (len(others), len(terms))), data.shift + objective.mean[:-1]
         blocks[:, 0] -= np.einsum("j,kjlm->klm", centre, blocks[:, 1:])
@@ -66,7 +74,9 @@ def infer(
         covariance=covariance,
         cov_type="robust" if is_robust else "classical",
         confidence=confidence,
-        n_obs=objective.weight if multipliers is None else samples.shards.total(Shard.class_totals, len(classes)).sum(),
+        n_obs=objective.weight
+        if multipliers is None
+        else samples.shards.total(Shard.class_totals, len(classes)).sum(),
         log_likelihood=-point.value * objective.weight,
         null_log_likelihood=-_null_loss(objective) * objective.weight,
         lr_df=len(others) * samples.columns,
@@ -90,7 +100,9 @@ def _check_collinearity(gram: np.ndarray, objective: Objective, names: list[str]
         )
 
 
-def _residual_grams(shard: Shard, theta: np.ndarray, pairs: np.ndarray, multipliers: np.ndarray | None) -> np.ndarray:
+def _residual_grams(
+    shard: Shard, theta: np.ndarray, pairs: np.ndarray, multipliers: np.ndarray | None
+) -> np.ndarray:
     """The sandwich's filling, in the form of the Hessian's Grams. A sampling weight counts twice, a repeat once."""
     classes, total = max(len(theta), 2), np.zeros((len(pairs), theta.shape[1], theta.shape[1]))
     for _, part in shard.chunks(len(pairs)):

@@ -69,7 +69,9 @@ class Data:
     def restricted(self, columns: np.ndarray) -> "Data":
         """With a copy of just these columns."""
         shards = self.shards.map(Shard.with_design, "restricted", columns)
-        statistics = ColumnStatistics(self.statistics.count, *(field[columns] for field in self.statistics[1:]))
+        statistics = ColumnStatistics(
+            self.statistics.count, *(field[columns] for field in self.statistics[1:])
+        )
         costs = self.costs.restricted(len(columns), statistics.nonzero.sum())
         return replace(self, shards=shards, statistics=statistics, shift=self.shift[columns], costs=costs)
 
@@ -90,7 +92,9 @@ class Objective:
         self.dtype = DOUBLE  # of the passes; a solver may lower it to `fastest_dtype` on the way
 
     def restricted(self, columns: np.ndarray) -> "Objective":
-        return Objective(self.data.restricted(columns), self.ridge[columns], self.lasso[columns], self.outputs)
+        return Objective(
+            self.data.restricted(columns), self.ridge[columns], self.lasso[columns], self.outputs
+        )
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -106,8 +110,14 @@ class Objective:
     def fits_single(self) -> bool:
         """Whether float32 can hold the problem."""
         data, costs = self.data, self.data.costs
-        sizes = np.append(np.maximum(-data.statistics.lowest, data.statistics.highest), self.weight / costs.rows)
-        return bool(sizes.max() < 1e8 and sizes[sizes > 0].min() > 1e-8 and (costs.fits_single or not data.shift.any()))
+        sizes = np.append(
+            np.maximum(-data.statistics.lowest, data.statistics.highest), self.weight / costs.rows
+        )
+        return bool(
+            sizes.max() < 1e8
+            and sizes[sizes > 0].min() > 1e-8
+            and (costs.fits_single or not data.shift.any())
+        )
 
     @cached_property
     def fastest_dtype(self) -> np.dtype:
@@ -156,6 +166,8 @@ class Objective:
         rates = rows / np.maximum(totals.mean(keepdims=True) if shared else totals, 1e-100)
         stride = max(self.data.costs.rows // (16 * rows), 1)
         theta = point.theta
-        grams = self.data.shards.total(sampled_grams, theta[:, :-1], theta[:, -1], rates, stride, self.dtype, dtype)
+        grams = self.data.shards.total(
+            sampled_grams, theta[:, :-1], theta[:, -1], rates, stride, self.dtype, dtype
+        )
         grams *= 1 / self.weight
         return grams

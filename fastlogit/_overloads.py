@@ -187,7 +187,9 @@ def _cross_entropy_overload(
         else:
             fits, labels, soft = np.shape(target) == shape, _flat(target, np.int64), _flat(None, real)
         if not fits or (is_soft and ignore_index is not None):
-            raise ValueError("target must hold a class index, or without ignore_index probabilities, for each row")
+            raise ValueError(
+                "target must hold a class index, or without ignore_index probabilities, for each row"
+            )
         rows = logits.size // classes
         each = np.empty(rows if keeps else 0, real)
         total, weight, invalid = _cross_entropy(
@@ -215,7 +217,14 @@ def _binary_overload(logits, target, sample_weight=None, pos_weight=None, reduct
         weights = _spread(sample_weight, real, shape, x.size, True)
         each = np.empty(x.size if keeps else 0, real)
         total, invalid = _binary_loss(
-            SOLO, x, _flat(target, real), weights, _spread(pos_weight, real, shape, x.size, False), 1.0, each, each[:0]
+            SOLO,
+            x,
+            _flat(target, real),
+            weights,
+            _spread(pos_weight, real, shape, x.size, False),
+            1.0,
+            each,
+            each[:0],
         )
         if invalid:
             raise ValueError("target must lie between 0 and 1")
@@ -244,5 +253,7 @@ def _spread(weights: Any, real: Any, shape: tuple[int, ...], size: int, leading:
 _overload_softmax(softmax.softmax, softmax_kernels.SOFTMAX)
 _overload_softmax(softmax.log_softmax, softmax_kernels.LOG_SOFTMAX)
 _overload_elementwise(sigmoid.sigmoid, sigmoid_kernels.SIGMOID, routine(lambda x: sigmoid_pair(x)[0]))
-_overload_elementwise(sigmoid.log_sigmoid, sigmoid_kernels.LOG_SIGMOID, routine(lambda x: -softplus_pair(x)[1]))
+_overload_elementwise(
+    sigmoid.log_sigmoid, sigmoid_kernels.LOG_SIGMOID, routine(lambda x: -softplus_pair(x)[1])
+)
 _overload_elementwise(sigmoid.logit, sigmoid_kernels.LOGIT, routine(lambda p: logit(p)))

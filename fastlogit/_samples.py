@@ -33,10 +33,14 @@ class Block(NamedTuple):
     def labelled(self) -> "_Labelled":
         design = self.design()
         if not design.rows:
-            raise ValueError(f"X has no rows: 0 sample(s) (shape={design.X.shape}) while a minimum of 1 is required")
+            raise ValueError(
+                f"X has no rows: 0 sample(s) (shape={design.X.shape}) while a minimum of 1 is required"
+            )
         labels = as_labels(self.y, self.first_row)
         check_length(labels.target, design.rows, "y")
-        return _Labelled(design, labels, as_row_weights(self.sample_weight, design.rows, self.first_row), self.offset)
+        return _Labelled(
+            design, labels, as_row_weights(self.sample_weight, design.rows, self.first_row), self.offset
+        )
 
 
 class _Labelled(NamedTuple):
@@ -73,7 +77,9 @@ class Samples(NamedTuple):
     names: np.ndarray | None
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, classes: Any = None) -> "Samples":
+    def of(
+        cls, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, classes: Any = None
+    ) -> "Samples":
         """`classes` defaults to the labels in y."""
         blocks = blocks_of(X, y, sample_weight, offset).map(Block.labelled)
         labels, columns = zip(*blocks.total(_Labelled.contents), strict=True)
@@ -84,7 +90,9 @@ class Samples(NamedTuple):
         return cls(blocks.map(_Labelled.shard, classes), classes, columns[0], column_names(X))
 
     def multipliers(self, class_weight: Any) -> np.ndarray:
-        return class_multipliers(class_weight, self.classes, self.shards.total(Shard.class_totals, len(self.classes)))
+        return class_multipliers(
+            class_weight, self.classes, self.shards.total(Shard.class_totals, len(self.classes))
+        )
 
     def weighted(self, class_weight: Any) -> "Samples":
         if class_weight is None:

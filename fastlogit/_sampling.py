@@ -19,7 +19,9 @@ def sampled_grams(
     random, size = np.random.default_rng(0), shard.design.columns + 1
     positions = np.arange(0, shard.design.rows, stride)
     if stride > 1:
-        positions = np.minimum(positions + random.integers(stride, size=len(positions)), shard.design.rows - 1)
+        positions = np.minimum(
+            positions + random.integers(stride, size=len(positions)), shard.design.rows - 1
+        )
     drawn: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in rates]
     for chunk, part in shard.chunks(len(coef), positions if stride > 1 else None):
         p = part.predict(coef, intercept, PROBABILITIES, score_dtype).T[-len(coef) :]

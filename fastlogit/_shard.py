@@ -9,7 +9,6 @@ from ._design import Design, merged, padded
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels import model
 
-
 CHUNK = 2**19  # numbers in a temporary array
 
 
@@ -45,11 +44,17 @@ class Shard(NamedTuple):
         """The selected rows' targets, with another X."""
         return Shard(design, *map(self.selected, self[1:]))
 
-    def chunks(self, width: float, positions: np.ndarray | None = None, most: int = CHUNK) -> Iterator[tuple[np.ndarray, "Shard"]]:
+    def chunks(
+        self, width: float, positions: np.ndarray | None = None, most: int = CHUNK
+    ) -> Iterator[tuple[np.ndarray, "Shard"]]:
         """The rows, or those at `positions`, in pieces small enough to hold `width` numbers a row."""
         step, count = max(int(most / width), 1), self.design.rows if positions is None else len(positions)
         for start in range(0, count, step):
-            chunk = np.arange(start, min(start + step, count)) if positions is None else positions[start : start + step]
+            chunk = (
+                np.arange(start, min(start + step, count))
+                if positions is None
+                else positions[start : start + step]
+            )
             if positions is not None or self.design.order.size or (self.design.is_sparse and count > step):
                 yield chunk, self.with_design("subset", chunk)
             else:
@@ -69,12 +74,16 @@ class Shard(NamedTuple):
         else:
             factors = np.einsum("nk,k->n", self.target, multipliers)
             target = self.target * multipliers / np.where(factors > 0, factors, 1)[:, None]
-        return self._replace(target=target, weights=factors if self.weights is None else factors * self.weights)
+        return self._replace(
+            target=target, weights=factors if self.weights is None else factors * self.weights
+        )
 
     def weighted_targets(self, classes: int) -> np.ndarray:
         """(classes, rows): how much of each row's weight each class has."""
         target = self.selected(self.target)
-        return (target.T if target.ndim == 2 else target == np.arange(classes)[:, None]) * self.selected(self.weights, 1.0)
+        return (target.T if target.ndim == 2 else target == np.arange(classes)[:, None]) * self.selected(
+            self.weights, 1.0
+        )
 
     def predict(self, coef: np.ndarray, intercept: np.ndarray, function: int, dtype: np.dtype) -> np.ndarray:
         result = self.design.predict(coef, intercept, self.offsets, function, dtype)
@@ -95,7 +104,9 @@ class Shard(NamedTuple):
     ) -> Sums:  # fmt: skip
         """The loss and its gradient; if asked, the Hessian's diagonal, or its Grams for `pairs` of classes."""
         design, (outputs, columns), classes = self.design, coef.shape, max(len(coef), 2)
-        cost = design.costs.of_pass_row(outputs, dtype) * (1 + diagonal / 2) + len(pairs) * design.costs.of_gram_row(dtype)
+        cost = design.costs.of_pass_row(outputs, dtype) * (1 + diagonal / 2) + len(
+            pairs
+        ) * design.costs.of_gram_row(dtype)
         plan = design.plan(dtype, outputs, cost)
         parts, size = plan.parts, columns + 1
         inputs = (
@@ -108,7 +119,9 @@ class Shard(NamedTuple):
             gradients = design.class_major((parts, outputs, size), dtype)
             diagonals = design.class_major((parts, outputs, size), dtype) if diagonal else NOTHING[dtype, 3]
             grams = np.zeros((parts * len(pairs), size, size), dtype) if len(pairs) else NOTHING[dtype, 3]
-            loss, weight, spoiled = model.derivatives[plan.key](*call, *inputs, gradients, diagonals, pairs, grams)
+            loss, weight, spoiled = model.derivatives[plan.key](
+                *call, *inputs, gradients, diagonals, pairs, grams
+            )
             if spoiled:
                 design.check_finite()
             sums = Sums(

@@ -20,7 +20,13 @@ _COUNT, _MEAN, _SCATTER, _NONZERO, _PAID = range(5)
 
 class GivenSteps:
     def __init__(
-        self, shard: Shard, coef: np.ndarray, intercept: np.ndarray | None, l2: float, batch: int | None, rate: Decay
+        self,
+        shard: Shard,
+        coef: np.ndarray,
+        intercept: np.ndarray | None,
+        l2: float,
+        batch: int | None,
+        rate: Decay,
     ) -> None:
         self._shard, self._l2, self._batch, self._rate = shard, l2, batch, rate
         self._descent = Descent(shard.design, coef, intercept, working_dtype(shard.design.X.dtype))
@@ -70,18 +76,36 @@ class AutoSteps:
         squares = seen.scatter / rows + np.where(is_centred, 0, seen.mean**2)
         spread = squares * np.where(is_centred, P["spread"] ** 2, rows / np.maximum(seen.nonzero, 1))
         is_moving = spread > np.maximum(1e-28 * seen.mean**2, 1e-280)
-        length = max(np.sum(squares[is_moving] / spread[is_moving]), 0.1 * design.costs.row_size * design.is_sparse)
-        self._rate = P["step"] / (length + P["isz"]) * min(math.sqrt(batch or design.rows), 3) * min(rows / WARM_UP if stream or rows < 10 else 1, 1) ** 2
+        length = max(
+            np.sum(squares[is_moving] / spread[is_moving]), 0.1 * design.costs.row_size * design.is_sparse
+        )
+        self._rate = (
+            P["step"]
+            / (length + P["isz"])
+            * min(math.sqrt(batch or design.rows), 3)
+            * min(rows / WARM_UP if stream or rows < 10 else 1, 1) ** 2
+        )
         # The penalty is paid every `period` rows, so a column is scaled up only as far as that can restrain it.
         period = max(int(4 * design.columns / max(design.costs.row_size, 1)), 32)
         spread += 4 * self._rate * max(period / (batch or period), 1) * l2
         self._scale = scale = np.where(is_moving, 1 / np.sqrt(np.where(is_moving, spread, 1)), 0)
-        dtype = SINGLE if design.costs.fits_single and 1e-30 < scale[is_moving].min(initial=1) <= scale.max(initial=1) < 1e30 else DOUBLE
+        dtype = (
+            SINGLE
+            if design.costs.fits_single
+            and 1e-30 < scale[is_moving].min(initial=1) <= scale.max(initial=1) < 1e30
+            else DOUBLE
+        )
         self._centre = centre = np.where(is_centred, seen.mean, 0).astype(dtype).astype(DOUBLE)
         self._penalty = Penalty(0.0, (l2 * scale**2).astype(dtype), period)
 
-        self._weights = stream.get("weights", 0.0) + (design.rows if shard.weights is None else shard.weights.sum())
-        weights = None if shard.weights is None and self._weights == rows else shard.selected(shard.weights, np.ones(design.rows)) * (rows / self._weights)
+        self._weights = stream.get("weights", 0.0) + (
+            design.rows if shard.weights is None else shard.weights.sum()
+        )
+        weights = (
+            None
+            if shard.weights is None and self._weights == rows
+            else shard.selected(shard.weights, np.ones(design.rows)) * (rows / self._weights)
+        )
         self._shard = Shard(_standardized(design, centre, scale), shard.target, weights)
         coef = coef / (1 + (self._time - earlier[_PAID]) * l2 * scale**2)
         self._still = np.where(is_moving, 0, coef)
@@ -104,10 +128,21 @@ class AutoSteps:
 
     def commit(self, stream: dict[str, Any], columns: int, rows: int) -> dict[str, Any]:
         """The stream's history after steps on `rows` more rows. Its table is updated in place."""
-        table, seen = np.require(stream["table"], requirements="W") if stream else np.zeros((columns, 5)), self._seen
-        table[self._columns] = np.column_stack(np.broadcast_arrays(self._rows, seen.mean, seen.scatter, seen.nonzero, self._time))
+        table, seen = (
+            np.require(stream["table"], requirements="W") if stream else np.zeros((columns, 5)),
+            self._seen,
+        )
+        table[self._columns] = np.column_stack(
+            np.broadcast_arrays(self._rows, seen.mean, seen.scatter, seen.nonzero, self._time)
+        )
         steps = stream.get("steps", 0) + rows
-        return {"table": table, "rows": self._rows, "steps": steps, "weights": float(self._weights), "time": float(self._time)}
+        return {
+            "table": table,
+            "rows": self._rows,
+            "steps": steps,
+            "weights": float(self._weights),
+            "time": float(self._time),
+        }
 
 
 def _seen(table: np.ndarray, rows: int) -> ColumnStatistics:

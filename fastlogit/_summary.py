@@ -53,7 +53,10 @@ class Summary:
     @property
     def conf_int(self) -> np.ndarray:
         """The coefficients' lower and upper limits, on a last axis."""
-        return self.coef[..., None] + self.std_err[..., None] * special.ndtri((1 + self.confidence) / 2) * [-1, 1]
+        return self.coef[..., None] + self.std_err[..., None] * special.ndtri((1 + self.confidence) / 2) * [
+            -1,
+            1,
+        ]
 
     @property
     def odds_ratio(self) -> np.ndarray:
@@ -75,7 +78,9 @@ class Summary:
 
     @property
     def lr_statistic(self) -> float:
-        return max(2 * (self.log_likelihood - self.null_log_likelihood), 0.0) if self.is_likelihood else math.nan
+        return (
+            max(2 * (self.log_likelihood - self.null_log_likelihood), 0.0) if self.is_likelihood else math.nan
+        )
 
     @property
     def lr_p_value(self) -> float:
@@ -97,15 +102,22 @@ class Summary:
         columns, lines = self._columns(), []
         tables = [
             [["", *columns]]
-            + [[_printable(term), *(f"{values[k, j]:.5g}" for values in columns.values())] for j, term in enumerate(self.terms)]
+            + [
+                [_printable(term), *(f"{values[k, j]:.5g}" for values in columns.values())]
+                for j, term in enumerate(self.terms)
+            ]
             for k in range(len(self.classes))
         ]
         widths = [max(len(row[i]) for table in tables for row in table) for i in range(len(columns) + 1)]
         for label, table in zip(self.classes.tolist(), tables, strict=True):
             lines.append(f"{_printable(label)} against {_printable(self.reference_class)}")
-            lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+            lines += [
+                "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+            ]
             lines.append("")
-        lines.append(f"{self.n_obs:,.10g} observations; {self.cov_type} errors; {100 * self.confidence:g}% intervals")
+        lines.append(
+            f"{self.n_obs:,.10g} observations; {self.cov_type} errors; {100 * self.confidence:g}% intervals"
+        )
         lines.append(
             f"log-likelihood {self.log_likelihood:.4f}; null {self.null_log_likelihood:.4f}; "
             f"McFadden's R-squared {self.pseudo_r2:.4f}"

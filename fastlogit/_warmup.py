@@ -3,12 +3,28 @@
 import numpy as np
 
 from ._inputs.arrays import DOUBLE, INDEX, SINGLE
-from ._kernels import checks, cholesky, helpers, lasso, losses, model, moments, packing, products, sgd, sigmoid, softmax
+from ._kernels import (
+    checks,
+    cholesky,
+    helpers,
+    lasso,
+    losses,
+    model,
+    moments,
+    packing,
+    products,
+    sgd,
+    sigmoid,
+    softmax,
+)
 from ._kernels.signatures import DENSE
 
 _REALS = SINGLE, DOUBLE
 _INDICES = np.dtype(np.int32), INDEX
-_STORED = [np.dtype(name) for name in ("bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", *_REALS)]
+_STORED = [
+    np.dtype(name)
+    for name in ("bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", *_REALS)
+]
 
 
 def warmup() -> None:

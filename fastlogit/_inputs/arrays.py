@@ -24,9 +24,13 @@ def as_numbers(x: Any, name: str) -> np.ndarray:
     """A NumPy view of real numbers, in whatever dtype and layout they have."""
     if type(x) is not np.ndarray:
         if "numpy.ma" in sys.modules and isinstance(x, np.ma.MaskedArray):
-            raise TypeError(f"{name} is a masked array: say what the masked entries are with {name}.filled(...)")
+            raise TypeError(
+                f"{name} is a masked array: say what the masked entries are with {name}.filled(...)"
+            )
         if is_lazy(x):
-            raise TypeError(f"{name} is a Dask collection, which this call does not support: pass it one block at a time")
+            raise TypeError(
+                f"{name} is a Dask collection, which this call does not support: pass it one block at a time"
+            )
         if is_sparse(x):
             raise TypeError(f"{name} is sparse: convert it with {name}.toarray()")
         try:
@@ -74,7 +78,9 @@ def as_weights(weights: Any, name: str, first_row: int = 0) -> np.ndarray:
     if weights.size and not (weights.min() >= 0 and weights.max() < math.inf):
         index = first_where(lambda part: ~(np.isfinite(part) & (part >= 0)), weights) or ()
         value = np.atleast_1d(weights)[index]
-        raise ValueError(f"{name} must be finite and not negative, but {name}[{spelled(index, first_row)}] is {value}")
+        raise ValueError(
+            f"{name} must be finite and not negative, but {name}[{spelled(index, first_row)}] is {value}"
+        )
     return weights
 
 
@@ -94,7 +100,9 @@ def with_output(x: np.ndarray, out: Any) -> tuple[np.ndarray, np.ndarray]:
     if out is None:
         return x, np.empty_like(x, dtype)
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}; for a tensor, pass out.numpy()")
+        raise TypeError(
+            f"out must be a NumPy array, not {type(out).__name__}; for a tensor, pass out.numpy()"
+        )
     if out.shape != x.shape:
         raise ValueError(f"out must have shape {x.shape}, not {out.shape}")
     if out.dtype.char != dtype.char:

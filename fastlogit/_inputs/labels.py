@@ -20,7 +20,9 @@ class Labels(NamedTuple):
         if np.array_equal(classes, self.values):
             return self.target
         if self.target.ndim == 2:
-            raise ValueError(f"y has {len(self.values)} columns of probabilities, but the classes are {classes}")
+            raise ValueError(
+                f"y has {len(self.values)} columns of probabilities, but the classes are {classes}"
+            )
         known = {label: position for position, label in enumerate(classes.tolist())}
         if unknown := [label for label in self.values.tolist() if label not in known]:
             raise ValueError(f"y holds labels that are not among the classes {classes}: {unknown[:5]}")
@@ -51,13 +53,17 @@ def as_labels(y: Any, first_row: int = 0) -> Labels:
         check_distributions(y, "y", first_row)
         return Labels(np.arange(y.shape[1]), np.ascontiguousarray(y, DOUBLE))
     if y.ndim != 1:
-        raise ValueError(f"y must hold a label or a row of probabilities for each sample, but has shape {y.shape}")
+        raise ValueError(
+            f"y must hold a label or a row of probabilities for each sample, but has shape {y.shape}"
+        )
     return _factorized(y, first_row)
 
 
 def _check_present(is_missing: np.ndarray, first_row: int) -> None:
     if is_missing.any():
-        raise ValueError(f"y contains NaN or a missing label at row {first_row + np.nonzero(is_missing)[0][0]}")
+        raise ValueError(
+            f"y contains NaN or a missing label at row {first_row + np.nonzero(is_missing)[0][0]}"
+        )
 
 
 def _factorized(y: np.ndarray, first_row: int) -> Labels:
@@ -67,12 +73,18 @@ def _factorized(y: np.ndarray, first_row: int) -> Labels:
         raise ValueError("Complex data not supported: y is complex")
     if y.dtype.kind in "fmM":
         _check_present(np.isnan(y), first_row)
-    if y.dtype.kind == "f" and (index := first_where(lambda part: np.isinf(part) | (part != np.floor(part)), y)):
-        cause = "y contains infinity" if np.isinf(y[index]) else "Unknown label type: y is continuous, not classes"
+    if y.dtype.kind == "f" and (
+        index := first_where(lambda part: np.isinf(part) | (part != np.floor(part)), y)
+    ):
+        cause = (
+            "y contains infinity"
+            if np.isinf(y[index])
+            else "Unknown label type: y is continuous, not classes"
+        )
         raise ValueError(f"{cause}: row {first_row + index[0]} is {y[index]}")
     if y.dtype.kind in "iubf" and len(y):
         lowest, highest = int(y.min()), int(y.max())
-        if -(2**53) < lowest and highest < min(lowest + len(y) + 256, 2**53):  # counting beats sorting
+        if lowest > -(2**53) and highest < min(lowest + len(y) + 256, 2**53):  # counting beats sorting
             codes = np.ascontiguousarray(y, INDEX)
             codes = codes - lowest if lowest else codes
             is_used = np.bincount(codes) > 0
@@ -86,16 +98,22 @@ def _factorized_objects(y: np.ndarray, first_row: int) -> Labels:
     labels = y.tolist()
     distinct = set(labels)
     if not all(isinstance(label, str) for label in distinct):
-        is_usable = [isinstance(label, str | bytes | numbers.Number | np.bool_) and label == label for label in labels]
+        is_usable = [
+            isinstance(label, str | bytes | numbers.Number | np.bool_) and label == label for label in labels
+        ]
         if not all(is_usable):
             row = is_usable.index(False)
-            raise ValueError(f"y contains NaN or a missing or unusable label at row {first_row + row}: {labels[row]!r}")
+            raise ValueError(
+                f"y contains NaN or a missing or unusable label at row {first_row + row}: {labels[row]!r}"
+            )
         if any(isinstance(label, str) for label in distinct):
             raise ValueError("y mixes text with other labels: convert them all to one kind")
         return _factorized(np.array(labels), first_row)
     values = sorted(distinct)
     positions = {label: position for position, label in enumerate(values)}
-    return Labels(np.array(values, object), np.fromiter(map(positions.__getitem__, labels), INDEX, len(labels)))
+    return Labels(
+        np.array(values, object), np.fromiter(map(positions.__getitem__, labels), INDEX, len(labels))
+    )
 
 
 def class_multipliers(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -104,9 +122,13 @@ def class_multipliers(class_weight: Any, classes: np.ndarray, totals: np.ndarray
         present = totals > 0
         return np.where(present, totals.sum() / max(present.sum(), 1) / np.where(present, totals, 1), 1.0)
     if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict from label to weight, not {class_weight!r}")
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict from label to weight, not {class_weight!r}"
+        )
     labels = classes.tolist()
     # A spare key is harmless when a fold lacks that class; beside a class without a weight, it is a slip.
     if (unknown := set(class_weight) - set(labels)) and set(labels) - set(class_weight):
         raise ValueError(f"class_weight names {sorted(unknown, key=str)}, but the classes are {labels}")
-    return np.array([check_number(class_weight.get(label, 1), f"class_weight[{label!r}]", 0) for label in labels])
+    return np.array(
+        [check_number(class_weight.get(label, 1), f"class_weight[{label!r}]", 0) for label in labels]
+    )

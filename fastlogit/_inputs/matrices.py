@@ -57,7 +57,9 @@ def check_column_types(names: Any, dtypes: Any) -> None:
         else:
             is_number = dtype.kind in "fiubc" or dtype == object
         if not is_number:
-            raise ValueError(f"column {name!r} of X holds {dtype}, not numbers: encode it, as OneHotEncoder does")
+            raise ValueError(
+                f"column {name!r} of X holds {dtype}, not numbers: encode it, as OneHotEncoder does"
+            )
 
 
 def _frame_values(frame: Any) -> Any:
@@ -70,8 +72,12 @@ def _frame_values(frame: Any) -> Any:
     if not hasattr(frame, "iloc"):
         return frame.to_numpy() if len(kinds) == 1 else frame.cast(float).to_numpy()
     for position, dtype in enumerate(dtypes):
-        if dtype.kind in "Oc" and any(isinstance(item, str | bytes | complex) for item in frame.iloc[:, position]):
-            raise ValueError(f"column {frame.columns[position]!r} of X holds text or complex values, not real numbers")
+        if dtype.kind in "Oc" and any(
+            isinstance(item, str | bytes | complex) for item in frame.iloc[:, position]
+        ):
+            raise ValueError(
+                f"column {frame.columns[position]!r} of X holds text or complex values, not real numbers"
+            )
     return frame.to_numpy(DOUBLE, na_value=np.nan)
 
 
@@ -82,7 +88,11 @@ def _as_csr(X: Any) -> Any:
         raise ComplexDataError("Complex data not supported: X is complex")
     if X.format in ("csr", "csc"):
         _check_compressed(X)  # before SciPy converts it, which trusts the indices too
-    elif X.format == "coo" and X.nnz and any(c.min() < 0 or c.max() >= n for c, n in zip(X.coords, X.shape, strict=True)):
+    elif (
+        X.format == "coo"
+        and X.nnz
+        and any(c.min() < 0 or c.max() >= n for c, n in zip(X.coords, X.shape, strict=True))
+    ):
         raise ValueError("X has a sparse index out of range")
     X = X if X.dtype in (SINGLE, DOUBLE) or X.format != "coo" else X.astype(DOUBLE)
     X = X.tocsr()
@@ -96,7 +106,11 @@ def with_values(X: Any, values: np.ndarray) -> Any:
 def csr_arrays(X: Any) -> tuple[Csr, tuple[np.dtype, np.dtype]]:
     """What kernels take for a CSR matrix, and its storage key."""
     index = _NARROW_INDEX if X.indices.dtype == X.indptr.dtype == _NARROW_INDEX else INDEX
-    arrays = np.ascontiguousarray(X.data), np.ascontiguousarray(X.indices, index), np.ascontiguousarray(X.indptr, index)
+    arrays = (
+        np.ascontiguousarray(X.data),
+        np.ascontiguousarray(X.indices, index),
+        np.ascontiguousarray(X.indptr, index),
+    )
     return Csr(*arrays), (X.data.dtype, index)
 
 
@@ -118,10 +132,15 @@ def check_finite(X: Any, first_row: int, column_name: Callable[[int], str]) -> N
     if not (index := first_where(lambda part: ~np.isfinite(part), X.data[: X.nnz] if is_sparse(X) else X)):
         return
     if is_sparse(X):
-        value, index = X.data[index], (int(np.searchsorted(X.indptr, index[0], "right")) - 1, X.indices[index])
+        value, index = (
+            X.data[index],
+            (int(np.searchsorted(X.indptr, index[0], "right")) - 1, X.indices[index]),
+        )
     else:
         value = X[index]
-    raise ValueError(f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {first_row + index[0]}, column {column_name(index[1])}")
+    raise ValueError(
+        f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {first_row + index[0]}, column {column_name(index[1])}"
+    )
 
 
 def used_columns(X: Any) -> tuple[Any, Any]:
@@ -129,4 +148,6 @@ def used_columns(X: Any) -> tuple[Any, Any]:
     if not is_sparse(X) or 4 * X.nnz > X.shape[1]:
         return X, slice(None)
     columns, indices = np.unique(np.append(X.indices[: X.nnz], 0), return_inverse=True)
-    return type(X)((X.data[: X.nnz], indices[:-1].astype(X.indptr.dtype), X.indptr), (X.shape[0], len(columns))), columns
+    return type(X)(
+        (X.data[: X.nnz], indices[:-1].astype(X.indptr.dtype), X.indptr), (X.shape[0], len(columns))
+    ), columns

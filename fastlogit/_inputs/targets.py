@@ -12,7 +12,9 @@ def sum_slack(dtype: np.dtype) -> float:
     return 1e-2 if dtype.char == "e" else 1e-4
 
 
-def check_indices(indices: np.ndarray, count: int, name: str, ignored: int | None = None, first_row: int = 0) -> None:
+def check_indices(
+    indices: np.ndarray, count: int, name: str, ignored: int | None = None, first_row: int = 0
+) -> None:
     """Raise unless each entry is a whole number from 0 to count - 1, or is `ignored`."""
     if not indices.size:
         return
@@ -39,7 +41,9 @@ def check_probabilities(values: np.ndarray, name: str, first_row: int = 0) -> No
     if values.size and not (values.min() >= 0 and values.max() <= 1):
         index = first_where(lambda part: ~((part >= 0) & (part <= 1)), values) or ()
         value = np.atleast_1d(values)[index]
-        raise ValueError(f"{name} must lie between 0 and 1, but {name}[{spelled(index, first_row)}] is {value}")
+        raise ValueError(
+            f"{name} must lie between 0 and 1, but {name}[{spelled(index, first_row)}] is {value}"
+        )
 
 
 def check_distributions(rows: np.ndarray, name: str, first_row: int = 0) -> None:
@@ -47,8 +51,12 @@ def check_distributions(rows: np.ndarray, name: str, first_row: int = 0) -> None
     rows, slack = np.atleast_2d(rows), sum_slack(rows.dtype)
     if rows.size and not rows.min() >= 0:
         index = first_where(lambda part: ~(part >= 0), rows) or ()
-        raise ValueError(f"{name} must hold probabilities, but {name}[{spelled(index, first_row)}] is {rows[index]}")
-    if index := first_where(lambda part: abs(np.einsum("...k->...", part, dtype=float, casting="same_kind") - 1) > slack, rows):
+        raise ValueError(
+            f"{name} must hold probabilities, but {name}[{spelled(index, first_row)}] is {rows[index]}"
+        )
+    if index := first_where(
+        lambda part: abs(np.einsum("...k->...", part, dtype=float, casting="same_kind") - 1) > slack, rows
+    ):
         raise ValueError(
             f"each row of {name} must sum to 1, but {name}[{spelled(index, first_row)}] sums to {rows[index].sum(dtype=float):g}"
         )
@@ -83,7 +91,9 @@ def as_row_weights(sample_weight: Any, rows: int, first_row: int = 0) -> np.ndar
         return None
     weights = as_weights(sample_weight, "sample_weight", first_row)
     if weights.shape not in ((), (rows,)):
-        raise ValueError(f"sample_weight must have shape ({rows},), one for each row of X, not {weights.shape}")
+        raise ValueError(
+            f"sample_weight must have shape ({rows},), one for each row of X, not {weights.shape}"
+        )
     return np.ascontiguousarray(weights, DOUBLE) if weights.ndim else np.full(rows, weights, DOUBLE)
 
 

@@ -10,7 +10,20 @@ from .jit import kernel
 from .panels import cell, flipped, layer_of, packed, window
 from .signatures import Linked, Reals2, RealsOut2, Strided3, Team
 from .simd import (
-    Pointer, Value, Variable, at, emitter, fma, fork, invoke, lanes, load_part, loop, splat, store_part, sum_lanes,
+    Pointer,
+    Value,
+    Variable,
+    at,
+    emitter,
+    fma,
+    fork,
+    invoke,
+    lanes,
+    load_part,
+    loop,
+    splat,
+    store_part,
+    sum_lanes,
 )  # fmt: skip
 
 BAND = 18  # rows that one product brings up to date
@@ -20,7 +33,9 @@ BAND = 18  # rows that one product brings up to date
 def add_multiple(target: Pointer, factor: Value, source: Pointer, count: Value) -> None:
     for i in loop(0, count, lanes(target)):
         rest = count - i
-        store_part(target + i, rest, fma(load_part(source + i, rest, 0), factor, load_part(target + i, rest, 0)))
+        store_part(
+            target + i, rest, fma(load_part(source + i, rest, 0), factor, load_part(target + i, rest, 0))
+        )
 
 
 @emitter
@@ -32,7 +47,9 @@ def dot(a: Pointer, b: Pointer, count: Value) -> Value:
 
 
 @kernel
-def factor(team: Team, product: Linked, matrices: Strided3, floors: Reals2, scratch: RealsOut2) -> tuple[float]:
+def factor(
+    team: Team, product: Linked, matrices: Strided3, floors: Reals2, scratch: RealsOut2
+) -> tuple[float]:
     """Replace each lower triangle by L. Returns how many pivots had to be raised to their `floors`."""
     part, start, stop = fork(team, len(matrices))
     size, raised = matrices.shape[1], 0.0
@@ -44,7 +61,14 @@ def factor(team: Team, product: Linked, matrices: Strided3, floors: Reals2, scra
             for i in range(done):
                 for j in range(first, end):
                     cell(negated, i, j - first)[0] = -cell(a, end + i, j)[0]
-            invoke(product, window(a, first, 0, end - first, end), flipped(negated), window(a, end, 0, done, end), 0, 0)
+            invoke(
+                product,
+                window(a, first, 0, end - first, end),
+                flipped(negated),
+                window(a, end, 0, done, end),
+                0,
+                0,
+            )
             for j in range(end - 1, first - 1, -1):
                 row = cell(a, j, 0)
                 for later in range(j + 1, end):

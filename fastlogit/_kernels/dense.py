@@ -2,13 +2,29 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from .panels import Panel, cell, flipped, window
 from .selection import Selection
-from .panels import Panel, cell, flipped, split_columns, window
 from .simd import (
-    REGISTER_BYTES, Pointer, Value, Variable, address, decode, either, emitter, fma, invoke, lanes, like, load,
-    load_part, loop, maximum, minimum, pointer_to, prefetch, splat, store, sum_lanes, when, where,
+    Pointer,
+    Value,
+    Variable,
+    address,
+    either,
+    fma,
+    invoke,
+    lanes,
+    load,
+    load_part,
+    loop,
+    maximum,
+    minimum,
+    pointer_to,
+    prefetch,
+    splat,
+    store,
+    sum_lanes,
+    when,
+    where,
 )  # fmt: skip
 
 
@@ -28,7 +44,9 @@ class Dense(NamedTuple):
         """The rows as (x - shift) * scale, laid out like `room`, in it if need be. Both arrays may be empty."""
         size, by_column = room.data.bits // 8, room.row_step == 1
         first = self.address + rows.start * self.row_step
-        in_place = (self.is_native != 0) & ~rows.is_listed & (shift.shape[0] == 0) & (room.columns == self.columns)
+        in_place = (
+            (self.is_native != 0) & ~rows.is_listed & (shift.shape[0] == 0) & (room.columns == self.columns)
+        )
         in_place &= where(by_column, self.row_step, self.column_step) == size
         room = room._replace(rows=rows.count)
         with when(~in_place):
@@ -40,7 +58,11 @@ class Dense(NamedTuple):
             where(in_place, self.row_step // size, room.row_step),
             where(in_place, self.column_step // size, room.column_step),
         )  # fmt: skip
-        streams = ~rows.is_listed & (self.column_step == self.item_size) & (self.row_step <= 2 * self.columns * self.item_size)
+        streams = (
+            ~rows.is_listed
+            & (self.column_step == self.item_size)
+            & (self.row_step <= 2 * self.columns * self.item_size)
+        )
         extent = rows.count * self.row_step
         return DenseBlock(panel, self.product, first + extent, where(streams, extent // 2, 0))
 
@@ -62,7 +84,9 @@ class DenseBlock(NamedTuple):
         return self._replace(x=window(self.x, first, 0, count, self.x.columns), half=0)
 
     def _is_one_padded_row(self) -> Value:
-        return (self.x.rows == 1) & (self.x.column_step == 1) & (self.x.columns & (lanes(self.x.data) - 1) == 0)
+        return (
+            (self.x.rows == 1) & (self.x.column_step == 1) & (self.x.columns & (lanes(self.x.data) - 1) == 0)
+        )
 
     def add_scores(self, scores: Panel, coef: Panel, is_last: Any) -> None:
         with either(self._is_one_padded_row()) as (inline, tiled):
@@ -73,7 +97,9 @@ class DenseBlock(NamedTuple):
                         total.value = fma(load(cell(coef, k, 0) + j), load(self.x.data + j), total.value)
                     cell(scores, k, 0)[0] += sum_lanes(total.value)
             with tiled:
-                invoke(self.product, scores, coef, flipped(self.x), self.ahead, self.half + self.half * is_last)
+                invoke(
+                    self.product, scores, coef, flipped(self.x), self.ahead, self.half + self.half * is_last
+                )
 
     def add_weighted(self, sums: Panel, weights: Panel) -> None:
         with either(self._is_one_padded_row()) as (inline, tiled):
@@ -91,11 +117,15 @@ class DenseBlock(NamedTuple):
 
     def add_gram(self, gram: Panel, weights: Pointer, spare: Panel) -> None:
         x = self.x
-        scaled = flipped(self._mapped(spare, lambda v, row: v * weights[row], lambda v, row: v * load(weights + row)))
+        scaled = flipped(
+            self._mapped(spare, lambda v, row: v * weights[row], lambda v, row: v * load(weights + row))
+        )
         height = where(x.columns > 256, 24, 6)
         for first in loop(0, x.columns, height):
             rows = minimum(height, x.columns - first)
-            reach = minimum(where(x.row_step == 1, first + rows, maximum(first + rows, lanes(weights))), x.columns)
+            reach = minimum(
+                where(x.row_step == 1, first + rows, maximum(first + rows, lanes(weights))), x.columns
+            )
             strip = window(gram, first, 0, rows, reach), window(scaled, first, 0, rows, x.rows)
             invoke(self.product, *strip, x._replace(columns=reach), 0, 0)
 

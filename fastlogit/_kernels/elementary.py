@@ -4,7 +4,21 @@ import math
 from functools import reduce
 from typing import NamedTuple
 
-from .simd import Value, Variable, when, any_lane, absolute, as_float, as_integer, emitter, fma, like, maximum, minimum, where
+from .simd import (
+    Value,
+    Variable,
+    absolute,
+    any_lane,
+    as_float,
+    as_integer,
+    emitter,
+    fma,
+    like,
+    maximum,
+    minimum,
+    when,
+    where,
+)
 
 
 class _Format(NamedTuple):

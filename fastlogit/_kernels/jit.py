@@ -3,10 +3,9 @@
 import inspect
 import os
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
 import numba
-import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 

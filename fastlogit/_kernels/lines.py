@@ -11,8 +11,26 @@ from typing import Any, NamedTuple
 
 from .elementary import exp
 from .simd import (
-    Pointer, Value, Variable, emitter, lanes, like, minimum, load, load_part, loop, max_lanes, maximum, prefetch,
-    splat, stack, store, store_part, sum_lanes, when, where,
+    Pointer,
+    Value,
+    Variable,
+    emitter,
+    lanes,
+    like,
+    load,
+    load_part,
+    loop,
+    max_lanes,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    stack,
+    store,
+    store_part,
+    sum_lanes,
+    when,
+    where,
 )  # fmt: skip
 
 # Sums restart after this many steps and are joined with compensation, so long float32 lines stay accurate.
@@ -105,7 +123,9 @@ def peak(x: Pointer, sweep: Sweep) -> Value:
 
 
 @emitter
-def exponentiate(x: Pointer, sweep: Sweep, top: Value, scale: Any, out: Pointer, keep: Any, ahead: Any) -> Value:
+def exponentiate(
+    x: Pointer, sweep: Sweep, top: Value, scale: Any, out: Pointer, keep: Any, ahead: Any
+) -> Value:
     """Sum exp((x - top) * scale) along each line, less the 1 from its peak. With `keep`, store the terms.
 
     Leaving the peak out preserves a sum too small to show beside 1. The logits `ahead` are prefetched.

@@ -4,14 +4,44 @@ from typing import Any, NamedTuple
 
 from .elementary import log1p
 from .jit import kernel
-from .signatures import Indices, Reals, RealsOut, Team
 from .lines import (
-    Sweep, below, exponentiate, interleaved, line_sums, peak, side_by_side, steps, times, undefined_if_empty,
+    Sweep,
+    below,
+    exponentiate,
+    interleaved,
+    line_sums,
+    peak,
+    side_by_side,
+    steps,
+    times,
+    undefined_if_empty,
 )  # fmt: skip
 from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
+from .signatures import Indices, Reals, RealsOut, Team
 from .simd import (
-    Pointer, Value, Variable, Vector, absolute, any_lane, at, distance, either, emitter, fork, gather, lane_numbers,
-    lanes, like, load_part, splat, store, store_part, sum_lanes, when, where, widen,
+    Pointer,
+    Value,
+    Variable,
+    Vector,
+    absolute,
+    any_lane,
+    at,
+    distance,
+    either,
+    emitter,
+    fork,
+    gather,
+    lane_numbers,
+    lanes,
+    like,
+    load_part,
+    splat,
+    store,
+    store_part,
+    sum_lanes,
+    when,
+    where,
+    widen,
 )  # fmt: skip
 
 
@@ -155,7 +185,9 @@ def cross_entropy(
         if losses.size:
             store_part(at(losses, row), count, loss)
         if has_gradient:
-            _to_gradient(out, sweep, others, mass, spot, on_label, shares, times(scale, factor / (1 + others)))
+            _to_gradient(
+                out, sweep, others, mass, spot, on_label, shares, times(scale, factor / (1 + others))
+            )
             if tiled:
                 join_columns(out, width, packed(at(gradient, first), count, classes))
     return sum_lanes(total_loss), sum_lanes(total_weight), widen(any_lane(invalid))

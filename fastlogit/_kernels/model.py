@@ -4,27 +4,60 @@ Scores lie with one row to a lane, so any number of classes fills the vectors. A
 coefficients is the two-class softmax whose first score is 0.
 """
 
-import math
 from typing import Any
 
-from .selection import Selection, row_at
 from .elementary import log1p
 from .jit import kernel
-from .signatures import Data, Doubles, Doubles2, Indices, Indices2, Reals, Reals2, RealsOut2, Strided2, Strided3, Team
-from .lines import below, exponentiate, peak, side_by_side, to_logs, to_probabilities
-from .panels import Panel, cell, flipped, join_columns, layer_of, packed, panel_of, window
+from .lines import exponentiate, peak, side_by_side, to_logs, to_probabilities
+from .panels import Panel, cell, join_columns, layer_of, packed, panel_of, window
 from .rows import add_gram, add_scores, add_squares, add_weighted, fetch
-from .selection import select
+from .selection import Selection, row_at, select
+from .signatures import (
+    Data,
+    Doubles,
+    Doubles2,
+    Indices,
+    Indices2,
+    Reals,
+    Reals2,
+    RealsOut2,
+    Strided2,
+    Strided3,
+    Team,
+)
 from .simd import (
-    Pointer, Value, Variable, Vector, absolute, any_lane, at, either, emitter, fork, lane_numbers, lanes, like,
-    load, load_part, loop, minimum, splat, stack, store, store_part, sum_lanes, when, where, widen,
+    Pointer,
+    Value,
+    Variable,
+    Vector,
+    any_lane,
+    at,
+    either,
+    emitter,
+    fork,
+    lane_numbers,
+    lanes,
+    like,
+    load,
+    load_part,
+    loop,
+    minimum,
+    splat,
+    stack,
+    store,
+    sum_lanes,
+    when,
+    where,
+    widen,
 )  # fmt: skip
 
 SCORES, PROBABILITIES, LOG_PROBABILITIES, WINNER = range(4)
 
 
 @emitter
-def _score(block: Any, rows: Selection, coef: Any, intercept: Any, offsets: Any, scores: Panel, is_last: Any) -> Panel:
+def _score(
+    block: Any, rows: Selection, coef: Any, intercept: Any, offsets: Any, scores: Panel, is_last: Any
+) -> Panel:
     """Fill `scores` (classes x rows), and return the part of it that the coefficients drive."""
     driven = window(scores, scores.rows - coef.shape[0], 0, coef.shape[0], rows.count)
     for i in loop(0, rows.count, lanes(coef)):
@@ -71,7 +104,9 @@ def _not_finite(scores: Panel, first: Value) -> Vector:
 
 
 @emitter
-def _residuals(scores: Panel, residuals: Panel, rows: Selection, first: Value, labels: Any, soft: Any, weight: Vector) -> Vector:
+def _residuals(
+    scores: Panel, residuals: Panel, rows: Selection, first: Value, labels: Any, soft: Any, weight: Vector
+) -> Vector:
     """Turn a vector of rows' scores into probabilities, store weight * (p - target), and return the losses."""
     z, r, width = scores.data + first, residuals.data + first, lanes(scores.data)
     sweep = side_by_side(scores.rows, scores.row_step, width)
@@ -109,7 +144,9 @@ def _pair_weights(target: Pointer, p: Panel, k: Value, other: Value, weights: Po
     """weight * p_k * p_other, or for a class with itself, weight * p * (1 - p)."""
     for i in loop(0, count, lanes(target)):
         partner = load(cell(p, other, 0) + i)
-        store(target + i, load(weights + i) * load(cell(p, k, 0) + i) * where(k == other, 1 - partner, partner))
+        store(
+            target + i, load(weights + i) * load(cell(p, k, 0) + i) * where(k == other, 1 - partner, partner)
+        )
 
 
 @emitter
@@ -163,11 +200,15 @@ def derivatives(
         add_weighted(block, _unbordered(layer_of(gradients, part), driven), driven)
         if diagonals.size:
             for k in range(first_driven, classes):
-                _pair_weights(cell(residuals, k, 0), scores, k, 0 if first_driven else k, row_weights, rows.count)
+                _pair_weights(
+                    cell(residuals, k, 0), scores, k, 0 if first_driven else k, row_weights, rows.count
+                )
             add_squares(block, _unbordered(layer_of(diagonals, part), driven), driven, spare)
         for pair in range(len(pairs)):
             _pair_weights(residuals.data, scores, pairs[pair, 0], pairs[pair, 1], row_weights, rows.count)
-            add_bordered_gram(block, layer_of(grams, part * len(pairs) + pair), residuals.data, rows.count, spare)
+            add_bordered_gram(
+                block, layer_of(grams, part * len(pairs) + pair), residuals.data, rows.count, spare
+            )
     return sum_lanes(loss), sum_lanes(total_weight), widen(any_lane(spoiled))
 
 
@@ -189,7 +230,13 @@ def _finish(scores: Panel, first: Value, function: Value) -> None:
             with either(function == PROBABILITIES) as (plain, logs):
                 with plain:
                     # Rounding down from 1 keeps float32's log(p) in step with a log-probability that shows.
-                    to_probabilities(z, sweep, minimum(where(others > 1e-9, like(1 - 2.0**-24, top), 1), 1 / (1 + others)) if z.bits == 32 else 1 / (1 + others))
+                    to_probabilities(
+                        z,
+                        sweep,
+                        minimum(where(others > 1e-9, like(1 - 2.0**-24, top), 1), 1 / (1 + others))
+                        if z.bits == 32
+                        else 1 / (1 + others),
+                    )
                 with logs:
                     to_logs(z, z, sweep, top, 1, log1p(others))
 

@@ -1,19 +1,31 @@
 """Sums over the columns of X that involve no model."""
 
-import math
 from typing import Any
 
 from .dense import DenseBlock
 from .jit import kernel
-from .signatures import Data, Indices, Reals, Reals2, Strided3, Team
-from .lines import Sweep, line_sums, steps
 from .model import add_bordered_gram
 from .panels import Panel, cell, layer_of, panel_of, window
 from .rows import add_squares, add_weighted, fetch
 from .selection import select
+from .signatures import Data, Indices, Reals, Reals2, Strided3, Team
 from .simd import (
-    Value, Variable, at, either, emitter, fma, fork, like, lanes, load, load_part, loop, max_lanes, maximum,
-    minimum, splat, store, store_part, sum_lanes, when, where, REGISTER_BYTES, prefetch,
+    REGISTER_BYTES,
+    Value,
+    Variable,
+    at,
+    emitter,
+    fma,
+    fork,
+    like,
+    load,
+    load_part,
+    loop,
+    maximum,
+    minimum,
+    prefetch,
+    store,
+    where,
 )  # fmt: skip
 
 # The rows of a table of statistics. Sums are of x - pivot, and for CSR only stored entries are seen.
@@ -39,7 +51,9 @@ def _dense_statistics(block: DenseBlock, table: Panel) -> None:
             prefetch(ahead.value)
             ahead.value += 64
             vector = load_part(cell(x, i, 0) + j, x.columns - j, 0, width)
-            for stat, value in zip(stats, _updated([stat.value for stat in stats], vector, pivot), strict=True):
+            for stat, value in zip(
+                stats, _updated([stat.value for stat in stats], vector, pivot), strict=True
+            ):
                 stat.value = value
         for row, stat in enumerate(stats):
             store(cell(table, row, j), stat.value)
@@ -54,7 +68,9 @@ def _add_statistics(block: Any, table: Panel) -> None:
         for entry in loop(start, stop):
             cells = [cell(table, row, block.indices[entry]) for row in range(PIVOT)]
             x = like(block.values[entry], table.data)
-            for place, value in zip(cells, _updated([place[0] for place in cells], x, like(0, x)), strict=True):
+            for place, value in zip(
+                cells, _updated([place[0] for place in cells], x, like(0, x)), strict=True
+            ):
                 place[0] = value
 
 
@@ -81,14 +97,22 @@ def weighted_sums(
     every row of it. `squares` takes X**2, and `grams` the bordered X.T @ X, for as many as they have room.
     """
     part, start, stop = fork(team, end - begin)
-    room, spare, count = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), len(grams) // (len(rooms) // 2)
+    room, spare, count = (
+        layer_of(rooms, 2 * part),
+        layer_of(rooms, 2 * part + 1),
+        len(grams) // (len(rooms) // 2),
+    )
     for first in range(start, stop, room.rows):
         rows = select(order, begin + first, min(room.rows, stop - first))
         block = fetch(X, rows, shift, scale, room)
         if sums.size:
-            add_weighted(block, layer_of(sums, part), window(panel_of(weights), 0, first, len(weights), rows.count))
+            add_weighted(
+                block, layer_of(sums, part), window(panel_of(weights), 0, first, len(weights), rows.count)
+            )
         if squares.size:
             leading = window(panel_of(weights), 0, first, squares.shape[1], rows.count)
             add_squares(block, layer_of(squares, part), leading, spare)
         for k in range(count):
-            add_bordered_gram(block, layer_of(grams, part * count + k), at(weights, k, first), rows.count, spare)
+            add_bordered_gram(
+                block, layer_of(grams, part * count + k), at(weights, k, first), rows.count, spare
+            )

@@ -9,10 +9,26 @@ from .jit import linked
 from .panels import Panel, cell, split_columns
 from .selection import Selection, row_at
 from .signatures import DenseData, Matrix, Rows, Stored
-from .simd import REGISTER_BYTES, Pointer, Value, address, decode, either, emitter, loop, minimum, pointer_to, store, when, where
+from .simd import (
+    REGISTER_BYTES,
+    Pointer,
+    Value,
+    address,
+    decode,
+    either,
+    emitter,
+    loop,
+    minimum,
+    pointer_to,
+    store,
+    when,
+    where,
+)
 
 
-def _convert_run(dtype: np.dtype, source: Value, step: Value, count: Value, target: Pointer, stride: Any) -> None:
+def _convert_run(
+    dtype: np.dtype, source: Value, step: Value, count: Value, target: Pointer, stride: Any
+) -> None:
     width = 8 * REGISTER_BYTES // target.bits
     with either((step == dtype.itemsize) & (count >= width) & (stride == 1)) as (contiguous, scattered):
         with contiguous:
@@ -41,7 +57,9 @@ def _pack(dtype: np.dtype, X: Dense, rows: Selection, room: Panel) -> None:
         with copied, either(by_column) as (columnwise, rowwise):
             with columnwise:
                 for j in loop(0, X.columns):
-                    _convert_run(dtype, first + j * X.column_step, X.row_step, rows.count, cell(room, 0, j), 1)
+                    _convert_run(
+                        dtype, first + j * X.column_step, X.row_step, rows.count, cell(room, 0, j), 1
+                    )
             with rowwise:
                 for i in loop(0, rows.count):
                     source = X.address + row_at(rows, i) * X.row_step

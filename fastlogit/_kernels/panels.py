@@ -3,8 +3,20 @@
 from typing import Any, NamedTuple
 
 from .simd import (
-    REGISTER_BYTES, VECTOR_BYTES, Pointer, Value, at, concatenate, either, emitter, lanes, load, loop, minimum,
-    shuffle, stack, store, when, where,
+    REGISTER_BYTES,
+    Pointer,
+    Value,
+    concatenate,
+    emitter,
+    lanes,
+    load,
+    loop,
+    minimum,
+    shuffle,
+    stack,
+    store,
+    when,
+    where,
 )  # fmt: skip
 
 TILE_ROWS = 128

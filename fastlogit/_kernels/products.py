@@ -4,11 +4,34 @@ from collections.abc import Iterator
 from typing import Any
 
 from .jit import kernel, linked
-from .signatures import Linked, Matrix, Strided2, Team
 from .panels import Panel, cell, panel_of, window
+from .signatures import Linked, Matrix, Strided2, Team
 from .simd import (
-    REGISTER_BYTES, address, pointer_to, stack, Value, Variable, either, emitter, fma, fork, invoke, lane_numbers, lanes, load, load_part,
-    loop, maximum, minimum, prefetch, splat, store, store_part, sum_lanes, when, where,
+    REGISTER_BYTES,
+    Value,
+    Variable,
+    address,
+    either,
+    emitter,
+    fma,
+    fork,
+    invoke,
+    lane_numbers,
+    lanes,
+    load,
+    load_part,
+    loop,
+    maximum,
+    minimum,
+    pointer_to,
+    prefetch,
+    splat,
+    stack,
+    store,
+    store_part,
+    sum_lanes,
+    when,
+    where,
 )  # fmt: skip
 
 TALLEST = 6  # rows of a tile; by two registers, it leaves four of sixteen for operands
@@ -43,7 +66,9 @@ class _Strips:
                     yield strip * self._least + minimum(strip, self._taller), height
 
 
-def _outer_tile(c: Panel, a: Panel, b: Panel, height: int, width: int, repeated: Value, stream: _Stream) -> None:
+def _outer_tile(
+    c: Panel, a: Panel, b: Panel, height: int, width: int, repeated: Value, stream: _Stream
+) -> None:
     """Vectors run along the rows of b and c. The first `repeated` columns belong to the tile before."""
     sums = [Variable(splat(0, c.data, width)) for _ in range(height)]
     for k in loop(0, a.columns):
@@ -100,7 +125,9 @@ def _dot_strip(c: Panel, a: Panel, b: Panel, first: Value, height: int, stream: 
             _multiply_all(sums, lefts, rights, lambda start, k=k: load(start + k, width))
         with when(whole < a.columns):
             rest = a.columns & (width - 1)
-            _multiply_all(sums, lefts, rights, lambda start, rest=rest: load_part(start + whole, rest, 0, width))
+            _multiply_all(
+                sums, lefts, rights, lambda start, rest=rest: load_part(start + whole, rest, 0, width)
+            )
         for j in range(count):
             with when(column + j < c.columns):
                 for i in range(height):
@@ -156,5 +183,8 @@ def multiply(team: Team, product: Linked, c: Strided2, a: Strided2, b: Strided2)
     """c += a @ b, with the team sharing out the columns. Layouts are as for `add_product`."""
     _, start, stop = fork(team, c.shape[1])
     left, rows = panel_of(a), c.shape[0]
-    target, right = window(panel_of(c), 0, start, rows, stop - start), window(panel_of(b), 0, start, b.shape[0], stop - start)
+    target, right = (
+        window(panel_of(c), 0, start, rows, stop - start),
+        window(panel_of(b), 0, start, b.shape[0], stop - start),
+    )
     invoke(product, target, left, right, 0, 0)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .selection import Selection
 from .panels import Panel
-from .simd import Pointer, at, emitter, lanes, load, load_part, loop, splat, store, where
+from .selection import Selection
+from .simd import Pointer, emitter
 
 
 @emitter

@@ -8,17 +8,34 @@ steps just before it by the rows' inner products, which gives the same iterates 
 import math
 from typing import Any
 
-from .selection import row_at
 from .elementary import log1p, sigmoid_pair, softplus_pair
 from .jit import kernel
-from .signatures import Data, Doubles, Indices, Reals, Reals2, RealsOut, RealsOut2, Strided2, Strided3
 from .lines import exponentiate, interleaved, peak, times
 from .panels import Panel, cell, flipped, layer_of, panel_of, window
 from .rows import add_inner_products, add_scores, add_weighted, fetch, part_of, prefetch_row
-from .selection import select
+from .selection import row_at, select
+from .signatures import Data, Doubles, Indices, Reals, Reals2, RealsOut, RealsOut2, Strided2, Strided3
 from .simd import (
-    Pointer, Value, Variable, at, either, emitter, fma, lane_numbers, lanes, like, load, load_part, loop, max_lanes,
-    prefetch, splat, store, store_part, sum_lanes, when, where,
+    Pointer,
+    Value,
+    Variable,
+    at,
+    either,
+    emitter,
+    fma,
+    lane_numbers,
+    lanes,
+    like,
+    load,
+    load_part,
+    loop,
+    max_lanes,
+    prefetch,
+    splat,
+    store,
+    store_part,
+    sum_lanes,
+    where,
 )  # fmt: skip
 
 LOOKAHEAD = 8  # rows

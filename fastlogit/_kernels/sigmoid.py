@@ -2,10 +2,25 @@
 
 from .elementary import logit, sigmoid_pair, softplus_pair
 from .jit import kernel
-from .signatures import Reals, RealsOut, Team
 from .lines import interleaved, line_sums, times
-from .simd import Pointer, Value, Variable, at, emitter, lane_numbers, lanes, load_part, store_part, when, where
-from .simd import any_lane, fork, widen, max_lanes, splat
+from .signatures import Reals, RealsOut, Team
+from .simd import (
+    Value,
+    Variable,
+    any_lane,
+    at,
+    emitter,
+    fork,
+    lane_numbers,
+    lanes,
+    load_part,
+    max_lanes,
+    splat,
+    store_part,
+    when,
+    where,
+    widen,
+)
 
 SIGMOID, LOG_SIGMOID, LOGIT = range(3)
 
@@ -51,7 +66,9 @@ def _binary_loss(
             store_part(at(losses) + offset, used, loss)
         with when(gradient.shape[0] > 0):
             p, complement = sigmoid_pair(x)
-            store_part(at(gradient) + offset, used, (times(negative, p) - times(positive, complement)) * factor)
+            store_part(
+                at(gradient) + offset, used, (times(negative, p) - times(positive, complement)) * factor
+            )
         return [loss]
 
     (total,) = line_sums(interleaved(stop - start, 1, logits), logits, 1, terms)

@@ -64,5 +64,7 @@ DenseData = Annotated[Dense, lambda *_: _DENSE]
 Stored = Annotated[np.dtype, lambda real, stored: StaticType(stored)]
 Rows = Annotated[
     Selection,
-    lambda *_: types.NamedTuple([PointerType(types.int64), types.boolean, types.int64, types.int64], Selection),
+    lambda *_: types.NamedTuple(
+        [PointerType(types.int64), types.boolean, types.int64, types.int64], Selection
+    ),
 ]

@@ -2,10 +2,19 @@
 
 from .elementary import log1p
 from .jit import kernel, routine
-from .signatures import Reals, RealsOut, Team
-from .lines import Sweep, exponentiate, interleaved, peak, side_by_side, to_logs, to_probabilities, undefined_if_empty
+from .lines import (
+    Sweep,
+    exponentiate,
+    interleaved,
+    peak,
+    side_by_side,
+    to_logs,
+    to_probabilities,
+    undefined_if_empty,
+)
 from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
-from .simd import Pointer, Vector, at, fork, distance, emitter, where, lanes, load_part, store_part
+from .signatures import Reals, RealsOut, Team
+from .simd import Pointer, at, distance, fork, lanes, store_part
 
 SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = range(3)
 
@@ -41,7 +50,9 @@ def normalize(
         for _ in range(start, stop):
             sweep = side_by_side(classes, inner, min(width, inner - line))
             ahead = width if line + width < inner else slab - line
-            normalize_lines(x + (i * slab + line), out + (i * out_slab + line), sweep, temperature, function, ahead)
+            normalize_lines(
+                x + (i * slab + line), out + (i * out_slab + line), sweep, temperature, function, ahead
+            )
             i, line = (i, line + width) if line + width < inner else (i + 1, 0)
     elif slab > TILE_ROWS or 4 * (stop - start) < width:
         sweep = interleaved(classes, inner, x)

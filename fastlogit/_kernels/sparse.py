@@ -6,11 +6,26 @@ Coefficients and their sums keep the classes of one column together.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .selection import Selection, row_at
 from .panels import Panel, cell
+from .selection import Selection, row_at
 from .simd import (
-    Pointer, Value, Variable, either, fma, lanes, like, load, loop, maximum, minimum, prefetch, splat, stack, store,
-    when, where, widen_index,
+    Pointer,
+    Value,
+    Variable,
+    either,
+    fma,
+    lanes,
+    like,
+    load,
+    loop,
+    minimum,
+    prefetch,
+    splat,
+    stack,
+    store,
+    when,
+    where,
+    widen_index,
 )  # fmt: skip
 
 
@@ -85,7 +100,10 @@ class CsrBlock(NamedTuple):
                     gathered[k] = cell(weights, first + k, i)[0]
                 weight = load(gathered, width)
                 for entry in loop(start, stop):
-                    value, target = self.values[entry], sums.data + (first + self.indices[entry] * sums.column_step)
+                    value, target = (
+                        self.values[entry],
+                        sums.data + (first + self.indices[entry] * sums.column_step),
+                    )
                     store(target, fma(value if power == 1 else value * value, weight, load(target, width)))
 
     def add_squares(self, sums: Panel, weights: Panel, spare: Panel) -> None:

@@ -31,7 +31,15 @@ class Solution(NamedTuple):
     direction: np.ndarray  # of the step that would come next
 
 
-def descend(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report, *, newton: bool = False) -> Solution:
+def descend(
+    objective: Objective,
+    theta: np.ndarray,
+    tol: float,
+    max_iter: int,
+    report: Report,
+    *,
+    newton: bool = False,
+) -> Solution:
     schedule, history = Schedule(objective, newton), History(theta)
     objective.dtype = DOUBLE if schedule.is_newton else objective.fastest_dtype
     goal = min(tol, POLISHED) if schedule.is_small else tol
@@ -51,11 +59,27 @@ def descend(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, 
         gap = estimate
         if not is_newton and abs(slope) < tol * size:
             # A diagonal cannot see the narrow valleys that correlated columns make.
-            gap = min(estimate * (1e3 if isinstance(curvature, Diagonal) else 1), _gap_bound(objective, point) / size)
+            gap = min(
+                estimate * (1e3 if isinstance(curvature, Diagonal) else 1),
+                _gap_bound(objective, point) / size,
+            )
             if isinstance(curvature, Diagonal) and schedule.can_see_correlation:
-                gap = max(min(_gap_bound(objective, point) / size, 1.0), estimate) if gap > goal or True else gap
+                gap = (
+                    max(min(_gap_bound(objective, point) / size, 1.0), estimate)
+                    if gap > goal or True
+                    else gap
+                )
                 gap = min(gap, _gap_bound(objective, point) / size)
-        if TRACE: print(len(gains), type(curvature).__name__, age, objective.dtype, '%.3e'%(point.value/TRACE-1), 'slope %.1e gap %.1e'%(slope/size, gap), 't %.1f'%((time.perf_counter()-T0[0])*1e3))
+        if TRACE:
+            print(
+                len(gains),
+                type(curvature).__name__,
+                age,
+                objective.dtype,
+                "%.3e" % (point.value / TRACE - 1),
+                "slope %.1e gap %.1e" % (slope / size, gap),
+                "t %.1f" % ((time.perf_counter() - T0[0]) * 1e3),
+            )
 
         found = None
         if gap > goal and len(gains) < max_iter:
@@ -82,7 +106,9 @@ def descend(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, 
             is_last_step_safe = gap <= goal and (is_newton or objective.has_lasso)
             if gap > goal and len(gains) < max_iter:  # stuck again: rounding hides whatever is left
                 gap = min(gap, 10 * abs(slope) / size)
-            theta, value = (point.theta + direction, point.value + slope / 2) if is_last_step_safe else point[:2]
+            theta, value = (
+                (point.theta + direction, point.value + slope / 2) if is_last_step_safe else point[:2]
+            )
             return Solution(theta, value, gap, len(gains), direction)
         del curvature
         curvature, age = schedule.build(point), 0
@@ -91,6 +117,7 @@ def descend(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, 
 
 
 import time
+
 TRACE, T0, CLEAR = 0, [0], 0
 
 
@@ -140,4 +167,8 @@ def _gap_bound(objective: Objective, point: Point) -> float:
         theta, lasso = point.theta[:, :-1], objective.lasso[:-1]
         pull = np.where(theta == 0, np.maximum(abs(pull) - lasso, 0), pull + lasso * np.sign(theta))
     curvature = min(point.value, 1 / len(data.class_weights)) / 10
-    return float(np.einsum("kd,kd->d", pull, pull) .dot(1 / ridge) if len(ridge) < 8192 else inner(np.einsum("kd,kd->d", pull, pull), 1 / ridge)) / 2 + inner(of_intercept, of_intercept) / max(curvature, 1e-300)
+    return float(
+        np.einsum("kd,kd->d", pull, pull).dot(1 / ridge)
+        if len(ridge) < 8192
+        else inner(np.einsum("kd,kd->d", pull, pull), 1 / ridge)
+    ) / 2 + inner(of_intercept, of_intercept) / max(curvature, 1e-300)

@@ -14,7 +14,9 @@ from .history import History
 LARGEST_FACTORED = 700  # parameters in a model that is solved exactly
 
 
-def proximal_direction(objective: Objective, point: Point, curvature: Curvature, history: History) -> np.ndarray:
+def proximal_direction(
+    objective: Objective, point: Point, curvature: Curvature, history: History
+) -> np.ndarray:
     """Only parameters that are non-zero or being pulled off zero move. They do so for centred columns."""
     mean, lasso = objective.mean, np.broadcast_to(objective.lasso, point.theta.shape)
 
@@ -31,7 +33,10 @@ def proximal_direction(objective: Objective, point: Point, curvature: Curvature,
     is_intercept = columns == objective.size - 1
     steps, changes = np.empty((2, len(history.slots), len(columns)))
     for i, (step, change) in enumerate(history.pairs()):
-        steps[i], changes[i] = step[classes, columns], change[classes, columns] - change[classes, -1] * mean[columns]
+        steps[i], changes[i] = (
+            step[classes, columns],
+            change[classes, columns] - change[classes, -1] * mean[columns],
+        )
         if objective.data.fit_intercept:
             steps[i, is_intercept] += np.einsum("kd,d->k", step, mean)
 
@@ -40,7 +45,9 @@ def proximal_direction(objective: Objective, point: Point, curvature: Curvature,
     direction[active] = model.minimum(start, gradient[active], lasso[active]) - start
     direction[:, -1] -= np.einsum("kd,d->k", direction, mean)
     if objective.outputs > 1:
-        direction[:, :-1] = _cheapest_equivalent(point.theta + direction, objective)[:, :-1] - point.theta[:, :-1]
+        direction[:, :-1] = (
+            _cheapest_equivalent(point.theta + direction, objective)[:, :-1] - point.theta[:, :-1]
+        )
     return direction
 
 
@@ -119,7 +126,10 @@ class _Model:
         for _ in range(20):
             descend(*structure, lasso, point, slope, mixed, 30, 1e-6)
             is_stationary = _step_within_signs(matrix, point, slope, lasso)
-            if is_stationary and not ((point == 0) & (abs(slope) > lasso * (1 + 1e-9) + 1e-300) & (lasso > 0)).any():
+            if (
+                is_stationary
+                and not ((point == 0) & (abs(slope) > lasso * (1 + 1e-9) + 1e-300) & (lasso > 0)).any()
+            ):
                 break
         return point
 

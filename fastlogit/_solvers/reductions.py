@@ -21,7 +21,9 @@ def minimize(objective: Objective, theta: np.ndarray, tol: float, max_iter: int,
         return _by_working_sets(objective, theta, tol, max_iter, report)
     if costs.is_sparse and 0 < 2 * len(used := np.flatnonzero(objective.data.statistics.nonzero)) < columns:
         return _on_columns(objective, used, theta, tol, max_iter, report)
-    is_wide = 2 * costs.rows < columns and not costs.is_sparse and isinstance(objective.data.shards, LocalShards)
+    is_wide = (
+        2 * costs.rows < columns and not costs.is_sparse and isinstance(objective.data.shards, LocalShards)
+    )
     if is_wide and not objective.has_lasso and objective.ridge[:-1].min() > 0:
         return _in_row_space(objective, theta, tol, max_iter, report)
     return descend(objective, theta, tol, max_iter, report)
@@ -39,7 +41,9 @@ def _on_columns(
     return part._replace(theta=theta, direction=direction)
 
 
-def _by_working_sets(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report) -> Solution:
+def _by_working_sets(
+    objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report
+) -> Solution:
     """Solve on the columns in use and those most strongly pulled off zero, until no other is pulled."""
     lasso, statistics = objective.lasso[:-1], objective.data.statistics
     solution, solved = Solution(theta, np.inf, np.inf, 0, np.zeros_like(theta)), np.zeros(len(lasso), bool)
@@ -56,7 +60,9 @@ def _by_working_sets(objective: Objective, theta: np.ndarray, tol: float, max_it
         count = min(max(np.count_nonzero(priority > 0.8), 1), max(4 * used, FIRST_WORKING_SET))
         columns = np.sort(np.argpartition(-priority, count - 1)[:count])
         left = max_iter - solution.iterations
-        if 2 * count > len(lasso) or statistics.nonzero[columns].sum() > 0.9 * statistics.nonzero.sum() > 0 and 4 * count > len(lasso):
+        if 2 * count > len(lasso) or (
+            statistics.nonzero[columns].sum() > 0.9 * statistics.nonzero.sum() > 0 and 4 * count > len(lasso)
+        ):
             whole = descend(objective, theta, tol, left, report)
             return whole._replace(iterations=solution.iterations + whole.iterations)
         solved[:] = False
@@ -69,13 +75,26 @@ def _by_working_sets(objective: Objective, theta: np.ndarray, tol: float, max_it
 LOOSE = 0.03
 
 
-def _in_row_space(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report) -> Solution:
+def _in_row_space(
+    objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report
+) -> Solution:
     """With few rows, the L2 optimum is a combination of them. Finding it there leaves little or nothing to do."""
     data = objective.data
     shard, rows = data.shards.shard, data.costs.rows
-    passes = rows / 2 * data.costs.of_product_row(48, DOUBLE) / 48 * rows / data.costs.of_pass(objective.outputs, DOUBLE)
+    passes = (
+        rows
+        / 2
+        * data.costs.of_product_row(48, DOUBLE)
+        / 48
+        * rows
+        / data.costs.of_pass(objective.outputs, DOUBLE)
+    )
     # Plain steps get as much time as the reduction would take, unless that is too little to finish.
-    first = descend(objective, theta, tol, min(int(passes), max_iter) if passes > 30 else 0, report) if passes > 30 or theta[:, :-1].any() else Solution(theta, np.inf, np.inf, 0, theta)
+    first = (
+        descend(objective, theta, tol, min(int(passes), max_iter) if passes > 30 else 0, report)
+        if passes > 30 or theta[:, :-1].any()
+        else Solution(theta, np.inf, np.inf, 0, theta)
+    )
     if first.gap <= tol or first.iterations == max_iter:
         return first
 
@@ -98,7 +117,9 @@ def _in_row_space(objective: Objective, theta: np.ndarray, tol: float, max_iter:
         mixture -= mixture.mean(1, keepdims=True)
     coef = shard.design.weighted_sums(mixture, sums=True)[0] * stretch
     lifted = np.column_stack([coef, intercept - np.einsum("kd,d->k", coef, mean)])
-    if not objective.at(lifted).value <= 1.01 * reduced.at(part.theta).value:  # one huge column drowned the rest
+    if (
+        not objective.at(lifted).value <= 1.01 * reduced.at(part.theta).value
+    ):  # one huge column drowned the rest
         lifted = first.theta
     spent = first.iterations + part.iterations
     final = descend(objective, lifted, tol, max_iter - spent, report)

@@ -30,10 +30,17 @@ class Schedule:
         self.is_newton = newton or self.is_small or self._exact < P["newton"]
         self._sampled, self._gram_dtype = math.inf, DOUBLE
         if not self.is_newton:
-            self._gram_dtype = SINGLE if objective.fits_single and size > 64 and not costs.is_sparse else DOUBLE
+            self._gram_dtype = (
+                SINGLE if objective.fits_single and size > 64 and not costs.is_sparse else DOUBLE
+            )
             one_pass += costs.of_pass(outputs, objective.fastest_dtype) - costs.of_pass(outputs, DOUBLE)
-            itemsize, per_row = 24 if objective.has_lasso else self._gram_dtype.itemsize, costs.of_gram_row(self._gram_dtype)
-            self._shared = outputs > 1 and outputs * size**2 * itemsize > memory * (4 if objective.has_lasso else 1)
+            itemsize, per_row = (
+                24 if objective.has_lasso else self._gram_dtype.itemsize,
+                costs.of_gram_row(self._gram_dtype),
+            )
+            self._shared = outputs > 1 and outputs * size**2 * itemsize > memory * (
+                4 if objective.has_lasso else 1
+            )
             blocks = 1 if self._shared else outputs
             self._rows = int(max(ROWS_PER_COLUMN * size, P["rows"] * one_pass / (blocks * per_row)))
             if 8 * size**2 < memory:
@@ -77,7 +84,20 @@ class Schedule:
         if self.is_due:
             return
         is_first = self._kind is Diagonal
-        if self._age >= max(min(P["wait"] * cost, P["first"] + 0.1 * cost) if is_first else P["wait"] * cost, P["grow"] * self._steps * (not is_first), 2) and steps_left > 2 + 1.5 * cost:
+        if (
+            self._age
+            >= max(
+                min(P["wait"] * cost, P["first"] + 0.1 * cost) if is_first else P["wait"] * cost,
+                P["grow"] * self._steps * (not is_first),
+                2,
+            )
+            and steps_left > 2 + 1.5 * cost
+        ):
             self.upgrade()
-        elif is_first and self._age >= max(self._steps / 2, 3) and steps_left > 10 and (self._objective.has_lasso or self._steps > 20):
+        elif (
+            is_first
+            and self._age >= max(self._steps / 2, 3)
+            and steps_left > 10
+            and (self._objective.has_lasso or self._steps > 20)
+        ):
             self.is_due = True

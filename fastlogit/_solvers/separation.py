@@ -49,5 +49,7 @@ def _margins(shard: Shard, theta: np.ndarray, present: np.ndarray) -> list[tuple
         scores = part.predict(theta[:, :-1], theta[:, -1], SCORES, DOUBLE).T
         scores = (np.vstack([0 * scores, scores]) if len(theta) == 1 else scores)[present]
         is_own = part.weighted_targets(len(present))[present] > 0
-        extremes.append(((scores - scores.max(0))[is_own].min(initial=0), (scores - scores.min(0))[is_own].max(initial=0)))
+        extremes.append(
+            ((scores - scores.max(0))[is_own].min(initial=0), (scores - scores.min(0))[is_own].max(initial=0))
+        )
     return extremes

@@ -1,7 +1,6 @@
 """What every linear classifier here shares: prediction, scoring, fitted state and pickling."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -55,11 +54,15 @@ class Model(NamedTuple):
 def _agreement(block: Block, model: Model) -> tuple[float, float]:
     design, labels, weights, offset = block.labelled()
     predicted = model.predict(design, offset, WINNER)
-    if (labels.values.dtype.kind in "OSTU") != (model.classes.dtype.kind in "OSTU") and labels.target.ndim == 1:
+    if (labels.values.dtype.kind in "OSTU") != (
+        model.classes.dtype.kind in "OSTU"
+    ) and labels.target.ndim == 1:
         raise ValueError(f"y holds labels such as {labels.values[0]!r}, but the classes are {model.classes}")
     if labels.target.ndim == 2 and len(labels.values) != len(model.classes):
         raise ValueError(f"y has {len(labels.values)} columns, but there are {len(model.classes)} classes")
-    is_right = predicted == (labels.values[labels.target] if labels.target.ndim == 1 else model.classes[labels.target.argmax(1)])
+    is_right = predicted == (
+        labels.values[labels.target] if labels.target.ndim == 1 else model.classes[labels.target.argmax(1)]
+    )
     return (is_right.sum(), design.rows) if weights is None else (weights[is_right].sum(), weights.sum())
 
 
@@ -90,7 +93,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The weighted share of rows predicted rightly. A row of probabilities stands for its largest."""
-        right, total = blocks_of(self._checked(X, offset), y, sample_weight, offset).total(_agreement, self._model())
+        right, total = blocks_of(self._checked(X, offset), y, sample_weight, offset).total(
+            _agreement, self._model()
+        )
         if not total:
             raise ValueError("every sample has zero weight")
         return float(right / total)
@@ -103,7 +108,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if "classes_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: call fit first.")
         if self._has_offset and offset is None:
-            raise ValueError("this model was fitted with an offset, so it needs one: pass offset=, of zeros if need be")
+            raise ValueError(
+                "this model was fitted with an offset, so it needs one: pass offset=, of zeros if need be"
+            )
         names = self.__dict__.get("feature_names_in_")
         if (names is not None or hasattr(X, "columns")) and not np.array_equal(names, column_names(X)):  # type: ignore[arg-type]
             validate_data(self, X._meta if is_lazy(X) else X, skip_check_array=True, reset=False)
@@ -114,8 +121,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 "features as input."
             )
         coef = self._model().coef
-        if coef.ndim != 2 or coef.shape[1] != self.n_features_in_ or len(coef) != len(self.intercept_) or max(len(coef), 2) != len(self.classes_):
-            raise ValueError(f"coef_ of shape {coef.shape} does not fit intercept_, classes_ and n_features_in_")
+        if (
+            coef.ndim != 2
+            or coef.shape[1] != self.n_features_in_
+            or len(coef) != len(self.intercept_)
+            or max(len(coef), 2) != len(self.classes_)
+        ):
+            raise ValueError(
+                f"coef_ of shape {coef.shape} does not fit intercept_, classes_ and n_features_in_"
+            )
         return X
 
     def _predict(self, X: Any, offset: Any, function: int) -> Any:
@@ -181,7 +195,11 @@ def check_count(value: Any, name: str, lowest: int = 1) -> int:
 
 def check_memory(samples: Samples, numbers: float) -> None:
     """Refuse a fit whose workspace of so many float64 numbers cannot be had."""
-    if numbers > 2**26 and hasattr(os, "sysconf") and 8 * numbers > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if (
+        numbers > 2**26
+        and hasattr(os, "sysconf")
+        and 8 * numbers > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    ):
         raise TooLargeError(
             f"{len(samples.classes):,} classes x {samples.columns:,} columns need about {8 * numbers / 1e9:,.0f} GB, "
             f"but this machine has {memory / 1e9:,.0f} GB. Is y an ID column?"

@@ -25,9 +25,13 @@ LEVEL = 1e-5  # scores closer than this, relatively, are equal
 class _Fold:
     """One split's rows, as selections from the same X, and what its path has found."""
 
-    def __init__(self, search: "LogisticRegressionCV", X: Any, samples: Samples, train: Any, test: Any) -> None:
+    def __init__(
+        self, search: "LogisticRegressionCV", X: Any, samples: Samples, train: Any, test: Any
+    ) -> None:
         self._search, self._X, shard = search, X, samples.shards.total(lambda shard: shard)
-        train, self._test = (shard.with_design("subset", _row_numbers(rows, shard.design.rows)) for rows in (train, test))
+        train, self._test = (
+            shard.with_design("subset", _row_numbers(rows, shard.design.rows)) for rows in (train, test)
+        )
         self._samples = samples._replace(shards=LocalShards(train))
         self._data = search._data(self._samples)
         self.models: dict[tuple[float, float], np.ndarray] = {}
@@ -123,27 +127,41 @@ class LogisticRegressionCV(ExactClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to the splitter. Sample weights count in the scores too; class weights do not."""
         if is_lazy(X):
-            raise TypeError("LogisticRegressionCV does not support Dask input: choose C on a sample that fits in memory")
+            raise TypeError(
+                "LogisticRegressionCV does not support Dask input: choose C on a sample that fits in memory"
+            )
         samples = Samples.of(X, y, sample_weight)
         data, ratios = self._data(samples), _values(self.l1_ratios, "l1_ratios", 0, 1, "[]")
         is_adaptive = np.ndim(self.Cs) == 0
-        Cs = self._grid(data, samples, ratios) if is_adaptive else sorted(_values(self.Cs, "Cs", 0, np.inf, "(]"))
+        Cs = (
+            self._grid(data, samples, ratios)
+            if is_adaptive
+            else sorted(_values(self.Cs, "Cs", 0, np.inf, "(]"))
+        )
         splits = self._splits(samples.shards.total(lambda shard: shard), groups)
-        check_memory(samples, 2 * len(splits) * len(ratios) * len(Cs) * outputs_for(samples.classes) * samples.columns)
+        check_memory(
+            samples, 2 * len(splits) * len(ratios) * len(Cs) * outputs_for(samples.classes) * samples.columns
+        )
         folds = [_Fold(self, X, samples, *split) for split in splits]
 
         with progress(self.verbose, "fit", len(folds) * len(ratios) * len(Cs)) as advance:
             for extensions in range(MOST_EXTENSIONS + 1):
                 for fold in folds:
                     fold.follow(Cs, ratios, advance)
-                scores = np.array([[[fold.scores[ratio, C] for C in Cs] for ratio in ratios] for fold in folds])
+                scores = np.array(
+                    [[[fold.scores[ratio, C] for C in Cs] for ratio in ratios] for fold in folds]
+                )
                 row, column = _best(scores, prefers_inside=is_adaptive)
                 if not is_adaptive or 0 < column < len(Cs) - 1 or extensions == MOST_EXTENSIONS:
                     break
                 step = max(Cs[1] / Cs[0], 4) if len(Cs) > 1 else 10
                 Cs = [Cs[0] / step, *Cs] if column == 0 else [*Cs, Cs[-1] * step]
         if unconverged := sum(fold.unconverged for fold in folds):
-            warnings.warn(f"{unconverged} fits of the folds stopped above tol: raise max_iter", ConvergenceWarning, stacklevel=2)
+            warnings.warn(
+                f"{unconverged} fits of the folds stopped above tol: raise max_iter",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
 
         paths = np.array([[[fold.models[ratio, C] for C in Cs] for ratio in ratios] for fold in folds])
         objective, start = self._objective(data, samples, Cs[column], ratios[row]), paths[0, row, column]
@@ -169,8 +187,14 @@ class LogisticRegressionCV(ExactClassifier):
         ends = [1e-2, 1e2]
         if used.any():
             variances, pulls = variances[used] / factors[used], pulls[used] / factors[used]
-            ends = [ratio / pull for ratio in ratios if ratio for pull in (pulls.max(), np.median(pulls) / 30)]
-            ends += [] if min(ratios) > 0 else [0.03 / variances.sum(), 3e3 / (len(variances) * np.median(variances))]
+            ends = [
+                ratio / pull for ratio in ratios if ratio for pull in (pulls.max(), np.median(pulls) / 30)
+            ]
+            ends += (
+                []
+                if min(ratios) > 0
+                else [0.03 / variances.sum(), 3e3 / (len(variances) * np.median(variances))]
+            )
         lowest = max(min(ends), 1e-8 * max(ends))
         return np.geomspace(lowest, max(*ends, 1e3 * lowest), check_count(self.Cs, "Cs")).tolist()
 
@@ -185,7 +209,9 @@ def _best(scores: np.ndarray, prefers_inside: bool) -> tuple[int, int]:
     """The l1_ratio and the C with the best mean score; of equals, the strongest penalty."""
     scored = scores[~np.isnan(scores).all((1, 2))]
     if not len(scored) or np.isnan(scored).any():
-        raise ValueError("the scorer gave NaN: check that the folds hold the classes and the weight that it needs")
+        raise ValueError(
+            "the scorer gave NaN: check that the folds hold the classes and the weight that it needs"
+        )
     means = scored.mean(0)
     row, column = np.unravel_index(means.argmax(), means.shape)
     if prefers_inside and column in (0, means.shape[1] - 1) and means.shape[1] > 2:

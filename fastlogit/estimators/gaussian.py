@@ -35,7 +35,10 @@ def _scatter(rows: np.ndarray, weights: np.ndarray, is_full: bool) -> np.ndarray
 
 def _members(shard: Shard, classes: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each class, the rows that give it weight, and how much."""
-    target, weights = shard.selected(shard.target), np.broadcast_to(shard.selected(shard.weights, 1.0), shard.design.rows)
+    target, weights = (
+        shard.selected(shard.target),
+        np.broadcast_to(shard.selected(shard.weights, 1.0), shard.design.rows),
+    )
     if target.ndim == 2:
         shares = (column * weights for column in target.T)
         return [(np.flatnonzero(share), share[share > 0]) for share in shares]
@@ -55,11 +58,15 @@ def _chunk_moments(shard: Shard, classes: int, is_full: bool) -> _Moments:
             if not design.is_sparse:
                 pivots[k] = design.X[members.order[shares.argmax()]]
                 members = members.shifted(pivots[k])
-            sums, squares, grams = members.weighted_sums(shares[None], sums=not is_full, squares=1 - is_full, grams=int(is_full))
+            sums, squares, grams = members.weighted_sums(
+                shares[None], sums=not is_full, squares=1 - is_full, grams=int(is_full)
+            )
             scatter += grams[0, :-1, :-1] if is_full else squares[0]
             weights[k] = shares.sum()
             steps[k] = (grams[0, -1, :-1] if is_full else sums[0]) / weights[k]
-    if not np.isfinite(scatter.diagonal() if is_full else scatter).all() or (shard.weights is not None and not shard.weights.all()):
+    if not np.isfinite(scatter.diagonal() if is_full else scatter).all() or (
+        shard.weights is not None and not shard.weights.all()
+    ):
         design.statistics()  # raises for what is not finite, also in rows without weight
     scatter = (symmetric(scatter) if is_full else scatter) - _scatter(steps, weights, is_full)
     return _Moments(weights, pivots + steps, scatter)
@@ -108,10 +115,19 @@ class GaussianClassifier(LinearClassifier):
         centre = anchor + np.einsum("k,kd->d", priors, means - anchor)
         means[priors == 0] = centre
         coef = _solved(covariance, means - centre, priors)
-        intercept = np.log(np.maximum(priors, 1e-300)) - np.einsum("kd,kd->k", coef, (means + centre) / 2 + shift)
+        intercept = np.log(np.maximum(priors, 1e-300)) - np.einsum(
+            "kd,kd->k", coef, (means + centre) / 2 + shift
+        )
         if classes == 2:
             coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
-        self._adopt(samples, coef_=coef, intercept_=intercept, priors_=priors, means_=means + shift, covariance_=covariance)
+        self._adopt(
+            samples,
+            coef_=coef,
+            intercept_=intercept,
+            priors_=priors,
+            means_=means + shift,
+            covariance_=covariance,
+        )
         return self
 
 

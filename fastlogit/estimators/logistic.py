@@ -40,7 +40,9 @@ class ExactClassifier(LinearClassifier):
             return np.ones(columns)
         factors = as_weights(self.penalty_factor, "penalty_factor").astype(DOUBLE)
         if factors.shape != (columns,):
-            raise ValueError(f"penalty_factor must have shape ({columns},), one for each column, not {factors.shape}")
+            raise ValueError(
+                f"penalty_factor must have shape ({columns},), one for each column, not {factors.shape}"
+            )
         return factors
 
     def _objective(self, data: Data, samples: Samples, C: float, l1_ratio: float) -> Objective:
@@ -48,14 +50,18 @@ class ExactClassifier(LinearClassifier):
         rates = self._penalty_factors(samples.columns) / (C * data.class_weights.sum())
         if len(faint := data.faint_columns) and (rates[faint] < 1e-200).any():
             names = column_labels(samples.names, samples.columns)
-            raise ValueError(f"column {names[faint[0]]!r} of X is too small to square: rescale it, or use a penalty")
+            raise ValueError(
+                f"column {names[faint[0]]!r} of X is too small to square: rescale it, or use a penalty"
+            )
         return Objective(data, rates * (1 - l1_ratio), rates * l1_ratio, outputs_for(samples.classes))
 
     def _solve(self, objective: Objective, start: np.ndarray, report: Callable[..., None]) -> Solution:
         tol, max_iter = check_number(self.tol, "tol", 0, ends="()"), check_count(self.max_iter, "max_iter", 0)
         return minimize(objective, start, tol, max_iter, lambda gap: report(gap=gap))
 
-    def _finish(self, samples: Samples, objective: Objective, solution: Solution, offset: Any, **fitted: Any) -> None:
+    def _finish(
+        self, samples: Samples, objective: Objective, solution: Solution, offset: Any, **fitted: Any
+    ) -> None:
         problem = None
         if (columns := separating_columns(objective, solution)) is not None:
             names = column_labels(samples.names, samples.columns)
@@ -122,11 +128,17 @@ class LogisticRegression(ExactClassifier):
         """`y` holds labels or rows of probabilities. `offset` is added to the scores, and has their shape."""
         samples = Samples.of(X, y, sample_weight, offset)
         objective = self._objective(self._data(samples), samples, self.C, self.l1_ratio)
-        start = objective.from_model(self.coef_, self.intercept_) if self._can_continue(samples) else objective.start()
+        start = (
+            objective.from_model(self.coef_, self.intercept_)
+            if self._can_continue(samples)
+            else objective.start()
+        )
         with progress(self.verbose, "step") as report:
             solution = self._solve(objective, start, report)
         is_penalised = bool(objective.ridge.any()) or objective.has_lasso
-        self._finish(samples, objective, solution, offset, _is_penalised=is_penalised, _total_weight=objective.weight)
+        self._finish(
+            samples, objective, solution, offset, _is_penalised=is_penalised, _total_weight=objective.weight
+        )
         return self
 
     def summary(
@@ -140,7 +152,9 @@ class LogisticRegression(ExactClassifier):
         """
         X, labels = self._checked(X, offset), self.classes_.tolist()
         if self._is_penalised:
-            raise ValueError("a penalty biases the coefficients and voids their standard errors: refit with C=np.inf")
+            raise ValueError(
+                "a penalty biases the coefficients and voids their standard errors: refit with C=np.inf"
+            )
         if cov_type not in ("auto", "classical", "robust"):
             raise ValueError(f"cov_type must be 'auto', 'classical' or 'robust', not {cov_type!r}")
         if reference_class is not None and reference_class not in labels:
@@ -151,7 +165,10 @@ class LogisticRegression(ExactClassifier):
         objective = self._objective(self._data(samples), samples, math.inf, 0.0)
         start = objective.from_model(self.coef_, self.intercept_)
         is_same_weight = math.isclose(objective.weight, self._total_weight, rel_tol=1e-9)
-        if not (is_same_weight and math.isclose(objective.at(start).value, self.objective_, rel_tol=1e-7, abs_tol=1e-11)):
+        if not (
+            is_same_weight
+            and math.isclose(objective.at(start).value, self.objective_, rel_tol=1e-7, abs_tol=1e-11)
+        ):
             raise ValueError(
                 "standard errors hold only for the data of the fit: pass the same X, y, sample_weight and offset, "
                 "or fit on these first"

@@ -8,14 +8,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from .._steps import AutoSteps, GivenSteps
-from .._descent import Decay, Descent, Penalty, as_decay
-from .._design import ColumnStatistics
-from .._inputs.arrays import DOUBLE, SINGLE, as_numbers, check_number, is_lazy, working_dtype
+from .._descent import Decay, as_decay
+from .._inputs.arrays import as_numbers, check_number, is_lazy
 from .._inputs.labels import as_labels
 from .._inputs.matrices import used_columns
 from .._samples import Samples, outputs_for
 from .._shard import Shard
+from .._steps import AutoSteps, GivenSteps
 from .base import LinearClassifier, Model, check_count, check_flag, check_memory, progress
 
 Q = dict(round=4000, stall=0.03, cool=0.3, enough=0.03, patience=1, t0=2000)
@@ -104,7 +103,9 @@ class SGDLogisticRegression(LinearClassifier):
     def _model(self) -> Model:
         return Model(self._coef, self.intercept_, self.classes_, self._shrunk)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
+    ) -> Self:
         """`y` holds labels or rows of probabilities. The start is zero, unless given or warm."""
         samples, shard = self._prepared(X, y, sample_weight, None)
         if shard.weights is not None and not shard.weights.any():
@@ -125,7 +126,9 @@ class SGDLogisticRegression(LinearClassifier):
                     break
             else:
                 if tol is not None:
-                    message = f"the loss was still falling after max_epochs={epochs}: raise it, or set tol=None"
+                    message = (
+                        f"the loss was still falling after max_epochs={epochs}: raise it, or set tol=None"
+                    )
                     warnings.warn(message, ConvergenceWarning, stacklevel=2)
         coef, intercept = steps.model()
         self._adopt(
@@ -137,7 +140,9 @@ class SGDLogisticRegression(LinearClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Go on with one epoch in row order. The first call needs `classes`, unless `y` holds probabilities."""
         if isinstance(self.class_weight, str):
-            raise ValueError("partial_fit cannot balance classes that it has yet to see: give class_weight as a dict")
+            raise ValueError(
+                "partial_fit cannot balance classes that it has yet to see: give class_weight as a dict"
+            )
         is_first = "classes_" not in self.__dict__
         classes = None if classes is None else as_labels(classes).values
         if is_first and classes is None and (np.ndim(y) != 2 or np.shape(y)[1] == 1):
@@ -152,7 +157,10 @@ class SGDLogisticRegression(LinearClassifier):
             state: dict[str, Any] = {"_coef": coef, "_shrunk": 1.0, "intercept_": intercept, "n_iter_": 0}
             state |= {"loss_curve_": [], "_clock": 0, "_stream": {}}
         else:
-            state, samples = dict(self.__dict__), samples._replace(names=self.__dict__.get("feature_names_in_"))
+            state, samples = (
+                dict(self.__dict__),
+                samples._replace(names=self.__dict__.get("feature_names_in_")),
+            )
         if shard.weights is None or shard.weights.any():
             self._continue(state, shard)
         self._adopt(samples, **state)
@@ -162,7 +170,9 @@ class SGDLogisticRegression(LinearClassifier):
         """Step on the columns that the rows use. Nothing changes in place until the steps have succeeded."""
         X, columns = used_columns(shard.design.X)
         shard, stored = shard._replace(design=shard.design.replace(X=X, columns_of=columns)), state["_coef"]
-        steps = self._steps(shard, stored[:, columns] * state["_shrunk"], state["intercept_"], state["_stream"], columns)
+        steps = self._steps(
+            shard, stored[:, columns] * state["_shrunk"], state["intercept_"], state["_stream"], columns
+        )
         loss = steps.run(None, state["_clock"], 1 / math.sqrt(1 + state["_stream"].get("steps", 0) / Q["t0"]))
         coef, state["intercept_"] = steps.model()
         shrunk = 1.0
@@ -174,7 +184,11 @@ class SGDLogisticRegression(LinearClassifier):
                 stored, shrunk = np.multiply(stored, shrunk, order="F"), 1.0
             stored[:, columns] = coef / shrunk
         rows = shard.design.rows
-        state |= {"_coef": stored, "_shrunk": shrunk, "_stream": steps.commit(state["_stream"], stored.shape[1], rows)}
+        state |= {
+            "_coef": stored,
+            "_shrunk": shrunk,
+            "_stream": steps.commit(state["_stream"], stored.shape[1], rows),
+        }
         state["_clock"] += math.ceil(rows / (self.batch_size or rows))
         state["loss_curve_"].append(loss)
 
@@ -184,34 +198,48 @@ class SGDLogisticRegression(LinearClassifier):
 
     def _prepared(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> tuple[Samples, Shard]:
         if is_lazy(X):
-            raise TypeError("SGDLogisticRegression does not fit Dask input: use LogisticRegression, or partial_fit on blocks")
+            raise TypeError(
+                "SGDLogisticRegression does not fit Dask input: use LogisticRegression, or partial_fit on blocks"
+            )
         samples = Samples.of(X, y, sample_weight, None, classes).weighted(self.class_weight)
         check_memory(samples, 4 * outputs_for(samples.classes) * samples.columns)
         return samples, samples.shards.total(lambda shard: shard)
 
-    def _start(self, samples: Samples, shard: Shard, coef_init: Any, intercept_init: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _start(
+        self, samples: Samples, shard: Shard, coef_init: Any, intercept_init: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
         shape = outputs_for(samples.classes), samples.columns
         coef, intercept = np.zeros(shape, order="F" if shard.design.is_sparse else "C"), np.zeros(shape[0])
         if self._can_continue(samples):
             coef[...], intercept[...] = self.coef_, self.intercept_ * self.fit_intercept
         if intercept_init is not None and not self.fit_intercept:
             raise ValueError("intercept_init needs fit_intercept=True")
-        for array, given, name in (coef, coef_init, "coef_init"), (intercept, intercept_init, "intercept_init"):
+        for array, given, name in (
+            (coef, coef_init, "coef_init"),
+            (intercept, intercept_init, "intercept_init"),
+        ):
             if given is not None:
                 given = as_numbers(given, name)
-                if given.shape not in (array.shape, array.shape[shape[0] == 1 :]) or not np.isfinite(given).all():
+                if (
+                    given.shape not in (array.shape, array.shape[shape[0] == 1 :])
+                    or not np.isfinite(given).all()
+                ):
                     raise ValueError(f"{name} must be finite and have shape {array.shape}, not {given.shape}")
                 array[...] = given
         return coef, intercept
 
-    def _steps(self, shard: Shard, coef: np.ndarray, intercept: np.ndarray, stream: dict[str, Any], columns: Any) -> Any:
+    def _steps(
+        self, shard: Shard, coef: np.ndarray, intercept: np.ndarray, stream: dict[str, Any], columns: Any
+    ) -> Any:
         l2, has_intercept = check_number(self.l2, "l2", 0), check_flag(self.fit_intercept, "fit_intercept")
         batch = None if self.batch_size is None else check_count(self.batch_size, "batch_size")
         if self._is_auto:
             return AutoSteps(shard, coef, intercept if has_intercept else None, l2, batch, stream, columns)
         if isinstance(self.learning_rate, str):
             raise ValueError(f"learning_rate must be 'auto', a number or a Decay, not {self.learning_rate!r}")
-        return GivenSteps(shard, coef, intercept if has_intercept else None, l2, batch, as_decay(self.learning_rate))
+        return GivenSteps(
+            shard, coef, intercept if has_intercept else None, l2, batch, as_decay(self.learning_rate)
+        )
 
 
 def _generator(seed: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from contextlib import ExitStack
 from typing import Any, Literal
 
 import numpy as np
@@ -96,7 +95,9 @@ def _sample_weights(sample_weight: Any, shape: tuple[int, ...]) -> np.ndarray | 
     if sample_weight is None:
         return None
     weights = as_weights(sample_weight, "sample_weight")
-    return _spread(weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim)), shape, "sample_weight")
+    return _spread(
+        weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim)), shape, "sample_weight"
+    )
 
 
 def _outputs(wanted: bool, shape: tuple[int, ...], dtype: np.dtype) -> Any:
@@ -116,7 +117,9 @@ def _cross_entropy(
     logits, target = as_numbers(logits, "logits"), as_numbers(target, "target")
     _check_reduction(reduction)
     if not logits.ndim or not 0 < logits.shape[-1] < 2**31:
-        raise ValueError(f"logits needs from 1 to 2**31 - 1 classes on its last axis, but has shape {logits.shape}")
+        raise ValueError(
+            f"logits needs from 1 to 2**31 - 1 classes on its last axis, but has shape {logits.shape}"
+        )
     shape, classes, is_soft = logits.shape[:-1], logits.shape[-1], target.shape == logits.shape
     if not is_soft and target.shape != shape:
         raise ValueError(
@@ -133,7 +136,10 @@ def _cross_entropy(
         class_weights = as_weights(class_weight, "class_weight").astype(dtype)
         if class_weights.shape != (classes,):
             raise ValueError(f"class_weight must have shape ({classes},), not {class_weights.shape}")
-    losses, gradient = _outputs(reduction == "none", shape, stored), _outputs(with_gradient, logits.shape, stored)
+    losses, gradient = (
+        _outputs(reduction == "none", shape, stored),
+        _outputs(with_gradient, logits.shape, stored),
+    )
     labels, soft = (None, target) if is_soft else (target, None)
 
     factor = 1.0
@@ -144,14 +150,22 @@ def _cross_entropy(
 
     direct = is_direct(logits, dtype) and is_direct(target, dtype if is_soft else INDEX)
     total = counted = 0.0
-    for index in [...] if direct and (weights is None or is_direct(weights, dtype)) else blocks(shape, classes):
-        block, each, slopes = read(logits, index, dtype), room(losses, index, dtype), room(gradient, index, dtype)
+    for index in (
+        [...] if direct and (weights is None or is_direct(weights, dtype)) else blocks(shape, classes)
+    ):
+        block, each, slopes = (
+            read(logits, index, dtype),
+            room(losses, index, dtype),
+            room(gradient, index, dtype),
+        )
         loss, weight, invalid = kernels.cross_entropy[dtype](
             team_for(block.size * COST[dtype]), block, classes, read(labels, index, INDEX), read(soft, index, dtype),
             read(weights, index, dtype), class_weights, *settings, each, slopes,
         )  # fmt: skip
         if invalid:
-            check_distributions(target, "target") if is_soft else check_indices(target, classes, "target", ignored)
+            check_distributions(target, "target") if is_soft else check_indices(
+                target, classes, "target", ignored
+            )
         deliver(losses, index, each)
         deliver(gradient, index, slopes)
         total, counted = total + loss, counted + weight
@@ -187,7 +201,11 @@ def _binary(
         raise ValueError(f"target must have the shape of logits, {logits.shape}, not {target.shape}")
     dtype, stored = working_dtype(logits.dtype), result_dtype(logits.dtype)
     weights = _sample_weights(sample_weight, logits.shape)
-    positive = None if pos_weight is None else _spread(as_weights(pos_weight, "pos_weight"), logits.shape, "pos_weight")
+    positive = (
+        None
+        if pos_weight is None
+        else _spread(as_weights(pos_weight, "pos_weight"), logits.shape, "pos_weight")
+    )
     total_weight = logits.size if weights is None else float(weights.sum(dtype=float))
     factor = 1.0 if reduction != "mean" else 1 / total_weight if total_weight else 0.0
     inputs = [logits, target, weights, positive]
@@ -198,10 +216,14 @@ def _binary(
     losses, gradient = _outputs(reduction == "none", shape, stored), _outputs(with_gradient, shape, stored)
 
     total = 0.0
-    for index in [...] if all(array is None or is_direct(array, dtype) for array in inputs) else blocks(shape):
+    for index in (
+        [...] if all(array is None or is_direct(array, dtype) for array in inputs) else blocks(shape)
+    ):
         arrays = [read(array, index, dtype) for array in inputs]
         each, slopes = room(losses, index, dtype), room(gradient, index, dtype)
-        loss, invalid = binary_loss[dtype](team_for(2 * arrays[0].size * COST[dtype]), *arrays, factor, each, slopes)
+        loss, invalid = binary_loss[dtype](
+            team_for(2 * arrays[0].size * COST[dtype]), *arrays, factor, each, slopes
+        )
         if invalid:
             check_probabilities(target, "target")
         deliver(losses, index, each)

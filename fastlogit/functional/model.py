@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._descent import Decay, Descent, Penalty, as_decay
 from .._design import Design
-from .._inputs.arrays import INDEX, as_numbers, check_number, is_lazy, working_dtype
+from .._inputs.arrays import INDEX, as_numbers, check_number, working_dtype
 from .._inputs.matrices import as_matrix, used_columns
 from .._inputs.targets import as_row_weights, as_target, check_indices
 from .._samples import Block, blocks_of
@@ -29,7 +29,9 @@ def loss_and_grad(
     dtype = working_dtype(coef.dtype)
     X = X if hasattr(X, "shape") and len(X.shape) == 2 else as_matrix(X)
     rows, offsets = _parameters(coef, intercept, X.shape[-1])
-    sums = blocks_of(X, y, sample_weight).map(Block.indexed, len(rows)).total(Shard.sums, rows, offsets, dtype)
+    sums = (
+        blocks_of(X, y, sample_weight).map(Block.indexed, len(rows)).total(Shard.sums, rows, offsets, dtype)
+    )
     if not sums.weight:
         raise ValueError("X has no rows, or every sample_weight is zero")
     loss, gradient = sums.loss / sums.weight, np.multiply(sums.gradient[:, :-1], 1 / sums.weight, dtype=dtype)
@@ -39,7 +41,9 @@ def loss_and_grad(
     if l2:
         loss += l2 / 2 * float(np.einsum("kd,kd", rows, rows, dtype=float, casting="same_kind"))
         gradient += l2 * rows
-    of_intercept = None if intercept is None else np.multiply(sums.gradient[:, -1], 1 / sums.weight, dtype=dtype)
+    of_intercept = (
+        None if intercept is None else np.multiply(sums.gradient[:, -1], 1 / sums.weight, dtype=dtype)
+    )
     return loss, gradient.reshape(coef.shape), of_intercept
 
 
@@ -69,7 +73,9 @@ def sgd_epoch(
     narrow, columns = used_columns(X)
     target, weights = as_target(y, X.shape[0], len(rows)), as_row_weights(sample_weight, X.shape[0])
     shard = Shard(Design(narrow, order, columns_of=columns), target, weights)
-    descent = Descent(shard.design, rows[:, columns], None if intercept is None else offsets, working_dtype(coef.dtype))
+    descent = Descent(
+        shard.design, rows[:, columns], None if intercept is None else offsets, working_dtype(coef.dtype)
+    )
     try:
         loss, weight = descent.run(shard, rate, epoch, Penalty(l2))
     except ValueError:
@@ -104,6 +110,8 @@ def _check_parameters(coef: np.ndarray, intercept: np.ndarray) -> None:
 def _check_updatable(array: Any, name: str) -> None:
     if not isinstance(array, np.ndarray) or array.dtype.char not in "fd":
         held = array.dtype if isinstance(array, np.ndarray) else type(array).__name__
-        raise TypeError(f"{name} is updated in place, so it must be a float32 or float64 NumPy array, not {held}")
+        raise TypeError(
+            f"{name} is updated in place, so it must be a float32 or float64 NumPy array, not {held}"
+        )
     if not array.flags.writeable:
         raise ValueError(f"{name} is updated in place, but is read-only")

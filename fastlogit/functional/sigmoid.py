@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.arrays import DOUBLE, SINGLE, as_numbers, with_output, working_dtype
+from .._inputs.arrays import as_numbers, with_output, working_dtype
 from .._kernels.sigmoid import LOG_SIGMOID, LOGIT, SIGMOID, transform
 from .._threads import team_for
 from .blocks import COST, blocks, deliver, is_direct, memory_order, read, room

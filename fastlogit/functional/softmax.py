@@ -7,7 +7,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from .._inputs.arrays import DOUBLE, SINGLE, as_numbers, check_number, result_dtype, with_output, working_dtype
+from .._inputs.arrays import (
+    DOUBLE,
+    as_numbers,
+    check_number,
+    result_dtype,
+    with_output,
+    working_dtype,
+)
 from .._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalize
 from .._threads import team_for
 from .blocks import BLOCK, COST, blocks, deliver, is_direct, memory_order, read, room
@@ -21,7 +28,9 @@ def softmax(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, out: np.
     return _apply(SOFTMAX, x, axis, temperature, out)
 
 
-def log_softmax(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, out: np.ndarray | None = None) -> Any:
+def log_softmax(
+    x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, out: np.ndarray | None = None
+) -> Any:
     """The log of `softmax`, accurate even for a probability next to 1. `out` may be `x`."""
     return _apply(LOG_SOFTMAX, x, axis, temperature, out)
 
@@ -50,7 +59,9 @@ def _direct(function: int, x: Any, axis: Any, temperature: float) -> np.ndarray 
     after = () if axis == -1 else shape[axis + 1 :]
     result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
     inner = math.prod(after) if after else 1
-    normalize[dtype](team_for(size * COST[dtype]), x.ravel(), result.ravel(), classes, inner, temperature, function)
+    normalize[dtype](
+        team_for(size * COST[dtype]), x.ravel(), result.ravel(), classes, inner, temperature, function
+    )
     return result
 
 
@@ -83,13 +94,17 @@ def _smooth_maximum(x: np.ndarray, axes: tuple[int, ...], temperature: float, dt
         # A long line that needs converting is cut into pieces that a buffer can hold.
         axis = max(axes, key=lambda axis: x.shape[axis])
         pieces = np.array_split(x, min(x.size // math.prod(shape) // BLOCK, x.shape[axis]), axis)
-        x = np.concatenate([_smooth_maximum(p, axes, temperature, working_dtype(x.dtype)) for p in pieces], axis)
+        x = np.concatenate(
+            [_smooth_maximum(p, axes, temperature, working_dtype(x.dtype)) for p in pieces], axis
+        )
     result = np.empty_like(x, dtype, shape=shape)
     _normalize(LOGSUMEXP, x, axes, temperature, result)
     return result
 
 
-def _normalize(function: int, x: np.ndarray, axes: tuple[int, ...], temperature: float, out: np.ndarray) -> None:
+def _normalize(
+    function: int, x: np.ndarray, axes: tuple[int, ...], temperature: float, out: np.ndarray
+) -> None:
     """View both arrays as (outer, classes, inner) in the order of memory, and run the kernel over them."""
     dtype = working_dtype(x.dtype) if 1e-30 < temperature < 1e30 else DOUBLE
     kernel, order = normalize[dtype], memory_order(x)

@@ -10,7 +10,7 @@ from .bridge import Array, emitter
 from .control import Variable, either, loop, when
 from .target import REGISTER_BYTES
 from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce, llvm_type
-from .vectors import as_float, as_integer, where, lane_numbers, lanes, splat
+from .vectors import as_float, as_integer, lane_numbers, lanes, splat, where
 
 
 @emitter
@@ -93,7 +93,11 @@ def store_part(pointer: Address, used: Value, vector: Value) -> None:
                     store(pointer + lane, load(spilled + lane, count))
             with when(unmasked < used):
                 rest = load(spilled + unmasked, count)
-                arguments = _vector_pointer(pointer + unmasked, count), INT32(1), _first(used - unmasked, rest)
+                arguments = (
+                    _vector_pointer(pointer + unmasked, count),
+                    INT32(1),
+                    _first(used - unmasked, rest),
+                )
                 call(f"llvm.masked.store.{rest.suffix}.p0", ir.VoidType(), rest.ir, *arguments)
 
 
@@ -149,4 +153,6 @@ def gather(pointer: Address, offsets: Value) -> Value:
 def prefetch(location: Address | Value) -> None:
     """Start to fetch a cache line, given a pointer or a byte address. Any address is safe."""
     cast = builder().bitcast if isinstance(location, Address) else builder().inttoptr
-    call("llvm.prefetch.p0", ir.VoidType(), cast(location.ir, BYTE.as_pointer()), INT32(0), INT32(2), INT32(1))
+    call(
+        "llvm.prefetch.p0", ir.VoidType(), cast(location.ir, BYTE.as_pointer()), INT32(0), INT32(2), INT32(1)
+    )

@@ -128,7 +128,15 @@ def coerce(value: Any, element: ir.Type, lanes: int = 0) -> Value:
     if value.element != element:
         grows = bits_of(element) > value.bits
         if isinstance(element, ir.IntType):
-            cast = "fptosi" if value.is_float else "trunc" if not grows else "zext" if value.bits == 1 else "sext"
+            cast = (
+                "fptosi"
+                if value.is_float
+                else "trunc"
+                if not grows
+                else "zext"
+                if value.bits == 1
+                else "sext"
+            )
         else:
             cast = "fpext" if grows else "fptrunc"
             cast = cast if value.is_float else "uitofp" if value.bits == 1 else "sitofp"
