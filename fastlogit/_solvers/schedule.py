@@ -10,45 +10,45 @@ from .._objective import Objective, Point
 from .curvature import Curvature, Diagonal, Exact, Sampled
 
 STEP_OVERHEAD = 200_000  # nanoseconds of Python in each iteration
-SMALL_STEP = 3_000_000  # below this cost, another Newton step is nearly free
-LEAST_MEMORY = 2**26  # bytes that curvature may take, or half of X if that is more
-ROWS_PER_COLUMN = 5  # in a sample
-P = dict(newton=3.5, wait=0.5, rows=1.0, grow=0.5, first=2)
+SMALL_PASS, SMALL_HESSIAN = 500_000, 3_000_000  # below both costs, another Newton step is nearly free
+LEAST_MEMORY = 2**26  # bytes that a model may take; more if X is large
+ROWS_PER_COLUMN = 5  # in a sample, at least
+P = dict(newton=1.5, grow=0.5, short=1.0, earn=0.5)
 
 
 class Schedule:
-    def __init__(self, objective: Objective, newton: bool = False) -> None:
+    def __init__(self, objective: Objective, newton: bool, is_warm: bool) -> None:
         self._objective = objective
-        costs, outputs, size = objective.data.costs, objective.outputs, objective.size
-        parameters, pairs = outputs * size, max(outputs * (outputs - 1) // 2, 1)
+        costs, outputs = objective.data.costs, objective.outputs
+        parameters, pairs = outputs * objective.size, max(outputs * (outputs - 1) // 2, 1)
         memory = max(LEAST_MEMORY, costs.rows * costs.row_size * 2)
-        one_pass = costs.of_pass(outputs, DOUBLE) + STEP_OVERHEAD + 30 * parameters
-        exact = pairs * costs.rows * costs.of_gram_row(DOUBLE) + parameters**2 * (6 + 0.015 * parameters)
-        # The costs of each model, in passes.
-        self._exact = exact / one_pass if 32 * parameters**2 < memory else math.inf
-        self.is_small = exact < SMALL_STEP
+        overhead, one_pass = STEP_OVERHEAD + 30 * parameters, costs.of_pass(outputs, DOUBLE)
+        hessian = pairs * costs.rows * costs.of_gram_row(DOUBLE) + parameters**2 * (6 + 0.015 * parameters)
+        self.is_small = one_pass < SMALL_PASS and hessian < SMALL_HESSIAN
+        # What each model costs, in steps.
+        self._exact = hessian / (one_pass + overhead) if 32 * parameters**2 < memory else math.inf
+        self._sampled = math.inf
         self.is_newton = newton or self.is_small or self._exact < P["newton"]
-        self._sampled, self._gram_dtype = math.inf, DOUBLE
+        objective.dtype = DOUBLE if self.is_newton else objective.fastest_dtype
         if not self.is_newton:
-            self._gram_dtype = (
-                SINGLE if objective.fits_single and size > 64 and not costs.is_sparse else DOUBLE
-            )
-            one_pass += costs.of_pass(outputs, objective.fastest_dtype) - costs.of_pass(outputs, DOUBLE)
-            itemsize, per_row = (
-                24 if objective.has_lasso else self._gram_dtype.itemsize,
-                costs.of_gram_row(self._gram_dtype),
-            )
-            self._shared = outputs > 1 and outputs * size**2 * itemsize > memory * (
-                4 if objective.has_lasso else 1
-            )
-            blocks = 1 if self._shared else outputs
-            self._rows = int(max(ROWS_PER_COLUMN * size, P["rows"] * one_pass / (blocks * per_row)))
-            if 8 * size**2 < memory:
-                factoring = size**2 * (3 + 0.001 * size * self._gram_dtype.itemsize)
-                self._sampled = 1 + blocks * (min(self._rows, costs.rows) * per_row + factoring) / one_pass
+            self._plan_samples(costs.of_pass(outputs, objective.dtype) + overhead, memory)
         self._kind: type[Curvature] = Exact if self.is_newton else Diagonal
-        self._age = self._steps = 0
-        self.is_due = True
+        self.age = self._steps = self._short_steps = 0
+        self._is_due = True
+        if is_warm and min(self._exact, self._sampled) < 10:
+            self.upgrade()
+
+    def _plan_samples(self, step: float, memory: float) -> None:
+        objective = self._objective
+        costs, outputs, size = objective.data.costs, objective.outputs, objective.size
+        is_single = size > 64 and not costs.is_sparse and not objective.has_lasso and objective.fits_single
+        self._gram_dtype = dtype = SINGLE if is_single else DOUBLE
+        self._shared = outputs > 1 and outputs * size**2 * dtype.itemsize > memory
+        blocks, per_row = 1 if self._shared else outputs, costs.of_gram_row(dtype)
+        self._rows = int(max(ROWS_PER_COLUMN * size, step / (blocks * per_row)))
+        if 8 * size**2 < memory:
+            factoring = size**2 * (3 + 0.001 * size * dtype.itemsize)
+            self._sampled = 1 + blocks * (min(self._rows, costs.rows) * per_row + factoring) / step
 
     @property
     def can_see_correlation(self) -> bool:
@@ -57,47 +57,41 @@ class Schedule:
     @property
     def wants(self) -> dict[str, bool]:
         """What the next pass must add up for the model that is due."""
-        return {"grams" if self._kind is Exact else "diagonal": self.is_due}
+        return {"grams" if self._kind is Exact else "diagonal": self._is_due}
 
     def build(self, point: Point) -> Curvature:
-        objective, self._age, self.is_due = self._objective, 0, self.is_newton
+        objective = self._objective
+        self.age, self._short_steps, self._is_due = 0, 0, self.is_newton
         if self._kind is not Sampled:
             return (Exact if self._kind is Exact else Diagonal)(objective, point)
         sampled = Sampled(objective, point, self._rows, self._shared, self._gram_dtype)
-        if not sampled.is_resolved and self._gram_dtype == SINGLE:
-            self._gram_dtype = DOUBLE
-            return self.build(point)
-        return sampled
+        if sampled.is_resolved or self._gram_dtype == DOUBLE:
+            return sampled
+        del sampled
+        self._gram_dtype = DOUBLE
+        return self.build(point)
 
     def upgrade(self) -> None:
         """Make the best model that the work so far justifies due."""
-        if self.can_see_correlation:
-            is_earned = self._exact < max(self._sampled + 1, self._steps / 2)
-            self._kind = Exact if is_earned or self._kind is Exact else Sampled
-        self._objective.dtype = DOUBLE if self._kind is Exact else self._objective.dtype
-        self.is_due = True
+        self._is_due = True
+        if self.can_see_correlation and self._kind is not Exact:
+            self._kind = Exact if self._exact < max(self._sampled, P["earn"] * self._steps) else Sampled
+        if self._kind is Exact:
+            self._objective.dtype = DOUBLE
 
     def before_step(self, steps_left: float) -> None:
-        """Decide whether the model is renewed at the next point, given the steps left at the present pace."""
-        self._age, self._steps = self._age + 1, self._steps + 1
-        cost = self._exact if self._kind is Exact else min(self._exact, self._sampled)
-        if self.is_due:
-            return
-        is_first = self._kind is Diagonal
-        if (
-            self._age
-            >= max(
-                min(P["wait"] * cost, P["first"] + 0.1 * cost) if is_first else P["wait"] * cost,
-                P["grow"] * self._steps * (not is_first),
-                2,
-            )
-            and steps_left > 2 + 1.5 * cost
-        ):
+        """Decide whether to renew the model at the next point, given the steps left at the present pace."""
+        cost, age = self._exact if self._kind is Exact else min(self._exact, self._sampled), self.age + 1
+        if self._kind is Diagonal:
+            is_stale = age >= max(min(cost / 2, 2 + cost / 10), 2)
+        else:
+            is_stale = age >= max(cost / 2, P["grow"] * self._steps, 2) or self._short_steps > P["short"] * cost
+        if is_stale and steps_left > 2 + 1.5 * cost:
             self.upgrade()
-        elif (
-            is_first
-            and self._age >= max(self._steps / 2, 3)
-            and steps_left > 10
-            and (self._objective.has_lasso or self._steps > 20)
-        ):
-            self.is_due = True
+        elif self._kind is Diagonal and age >= max(self._steps / 2, 3) and steps_left > 10:
+            self._is_due |= self._objective.has_lasso or self._steps > 20
+
+    def after_step(self, length: float) -> bool:
+        """Whether the model is to be built anew. Steps that had to be cut short count against it."""
+        self.age, self._steps, self._short_steps = self.age + 1, self._steps + 1, self._short_steps + 3 * (length < 0.5)
+        return self._is_due

@@ -1,0 +1,45 @@
+"""How far the objective may still be above its minimum."""
+
+import math
+
+import numpy as np
+
+from .._linalg import inner
+from .._objective import Objective, Point
+
+
+class Pace:
+    """The gains of the steps so far, and what they foretell."""
+
+    def __init__(self) -> None:
+        self.gains: list[float] = []
+
+    def _trend(self) -> tuple[float, float, int]:
+        """The gain over the last few steps, its ratio to that over as many before, and how many they are."""
+        span = max(len(self.gains) // 6, 1 + (len(self.gains) > 3))
+        recent, earlier = sum(self.gains[-span:]), sum(self.gains[-2 * span : -span])
+        return recent, min(recent / earlier, 0.95) if earlier else 0.95, span
+
+    def gap(self, promised: float) -> float:
+        """An inexact model promises too little, so the tail of the gains, as a geometric series, counts too."""
+        recent, ratio, _ = self._trend()
+        return min(max(5 * promised, 3 * recent * ratio / (1 - ratio)), 1000 * promised)
+
+    def steps_to_shrink(self, factor: float) -> float:
+        _, ratio, span = self._trend()
+        return span * math.log(factor) / -math.log(max(ratio, 1e-9))
+
+
+def gap_bound(objective: Objective, point: Point) -> float:
+    """The curvature of the L2 penalty alone bounds the gap. Only the intercept's share is an estimate."""
+    ridge, of_intercept = objective.ridge[:-1], point.gradient[:, -1]
+    if not ridge.min() > 0:
+        return math.inf
+    pull = np.multiply(of_intercept[:, None], -objective.mean, out=np.empty_like(point.gradient))
+    pull += point.gradient
+    if objective.has_lasso:
+        theta, lasso = point.theta, objective.lasso
+        pull = np.where(theta == 0, np.maximum(abs(pull) - lasso, 0), pull + lasso * np.sign(theta))
+    curvature = max(min(point.value, 1 / len(objective.data.class_weights)) / 10, 1e-300)
+    squares = np.einsum("kd,kd->d", pull, pull)[:-1]
+    return inner(squares, 0.5 / ridge) + inner(of_intercept, of_intercept) / curvature
