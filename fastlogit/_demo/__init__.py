@@ -1,0 +1,1 @@
+"""The demo, and the baselines and clock that it shares with the benchmarks."""
