@@ -13,9 +13,15 @@ NOISE = {SINGLE: 2e-5, DOUBLE: 1e-13}
 
 def add_matmul(total: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """total += a @ b. Rows of `total` and `a` are contiguous, and so are b's rows or its columns."""
+    if not b.size:
+        return total
     cost = b.size * b.itemsize * (0.03 + 0.006 * len(a))
     multiply[b.dtype](team_for(cost), add_product[b.dtype], total, a, b)
     return total
+
+
+def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return add_matmul(np.zeros((len(a), b.shape[1])), np.ascontiguousarray(a), b)
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> float:

@@ -102,6 +102,13 @@ class Objective:
         return np.append(self.data.statistics.mean * self.data.fit_intercept, 0.0)
 
     @cached_property
+    def variance(self) -> np.ndarray:
+        """Each column's mean square about `mean`."""
+        statistics = self.data.statistics
+        beside = 0 if self.data.fit_intercept else statistics.mean**2
+        return np.append(statistics.scatter / statistics.count + beside, 0.0)
+
+    @cached_property
     def pairs(self) -> np.ndarray:
         classes = max(self.outputs, 2)
         return np.array([(k, other) for k in range(classes) for other in range(k + 1, classes)], INDEX)

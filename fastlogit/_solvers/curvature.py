@@ -1,6 +1,6 @@
 """Models of the Hessian, from exact to cheap.
 
-Each can `solve` with itself plus the L2 penalty, and can give its `blocks` on some of the parameters, with
+Each can `solve` with itself plus a ridge, and can give its `blocks` on some of the parameters, with
 columns centred, for coordinate descent. Adding one vector to every class's parameters changes no
 probability; the L2 optimum has none of it, so solutions sum to zero over the classes.
 """
@@ -49,8 +49,8 @@ def _drop_intercept(grams: np.ndarray, objective: Objective) -> None:
 class Exact:
     """The whole Hessian."""
 
-    def __init__(self, objective: Objective, point: Point) -> None:
-        self._objective, self._grams = objective, point.grams
+    def __init__(self, objective: Objective, point: Point, ridge: np.ndarray) -> None:
+        self._objective, self._grams, self._ridge = objective, point.grams, ridge
         _drop_intercept(self._grams, objective)
 
     @cached_property
@@ -61,9 +61,9 @@ class Exact:
         if outputs > 1:
             moving[objective.data.class_weights.argmax() :] += 1
         hessian = loss_hessian(self._grams, objective.pairs, moving)
-        np.einsum("kdkd->kd", hessian)[...] += objective.ridge
+        np.einsum("kdkd->kd", hessian)[...] += self._ridge
         if outputs > 1:
-            np.einsum("kdld->kld", hessian)[...] -= objective.ridge / outputs
+            np.einsum("kdld->kld", hessian)[...] -= self._ridge / outputs
         return moving, Cholesky(hessian.reshape(1, len(moving) * objective.size, -1))
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
@@ -76,7 +76,7 @@ class Exact:
         objective = self._objective
         grams = centred(symmetric(self._grams), objective.mean)
         hessian = loss_hessian(grams, objective.pairs, np.arange(objective.outputs))
-        np.einsum("kdkd->kd", hessian)[...] += objective.ridge
+        np.einsum("kdkd->kd", hessian)[...] += self._ridge
         return hessian.reshape(objective.outputs * objective.size, -1)
 
     def blocks(self, active: np.ndarray) -> Any:
@@ -87,7 +87,9 @@ class Exact:
 class Sampled:
     """A block for each class, or one that they share, estimated from about `rows` rows."""
 
-    def __init__(self, objective: Objective, point: Point, rows: int, shared: bool, dtype: np.dtype) -> None:
+    def __init__(
+        self, objective: Objective, point: Point, ridge: np.ndarray, rows: int, shared: bool, dtype: np.dtype
+    ) -> None:
         self._objective = objective
         totals = np.maximum(point.diagonal[:, -1:], 1e-30)
         self._scales = np.maximum(totals / totals.mean(), 1e-6) if shared else np.ones_like(totals)
@@ -102,9 +104,9 @@ class Sampled:
         self.is_resolved = True
         if objective.has_lasso:
             self._grams = centred(symmetric(grams).astype(DOUBLE), objective.mean)
-            np.einsum("kdd->kd", self._grams)[...] += objective.ridge
+            np.einsum("kdd->kd", self._grams)[...] += ridge
         else:
-            diagonals += objective.ridge
+            diagonals += ridge
             empty = np.count_nonzero(diagonals <= 0)
             self._factors = Cholesky(grams)
             self.is_resolved = self._factors.raised <= empty
@@ -123,9 +125,8 @@ class Diagonal:
     """The diagonal for centred columns."""
 
     def __init__(self, objective: Objective, point: Point) -> None:
-        self._mean, statistics = objective.mean, objective.data.statistics
-        squares = statistics.scatter + statistics.count * statistics.mean**2
-        kept = 1 - statistics.count * self._mean[:-1] ** 2 / np.maximum(squares, 1e-300)
+        self._mean, variance = objective.mean, objective.variance[:-1]
+        kept = variance / np.maximum(variance + self._mean[:-1] ** 2, 1e-300)
         diagonal = point.diagonal * np.append(np.maximum(kept, 1e-12), 1)
         if not objective.has_lasso:
             # One scale for all classes keeps their sum at zero. Like columns share one too, which keeps steps

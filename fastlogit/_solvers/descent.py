@@ -21,8 +21,8 @@ from .schedule import Schedule
 SMALLEST_OBJECTIVE = 1e-8  # gaps are relative to the objective or to this, whichever is larger
 POLISHED = 1e-12  # the gap from which one more Newton step leaves only rounding error
 ROUNDING = {4: 1e-8, 8: 1e-15}  # of the objective, by item size
+SUFFICIENT = 1e-4  # the share of its promised gain that a step must deliver
 Report = Callable[[float], None]
-O = dict(clip=0.02, clear=1, poor=0.0, armijo=1e-4, blind=100)
 
 
 class Solution(NamedTuple):
@@ -47,7 +47,7 @@ def descend(
             report(gap)
         elif objective.dtype != DOUBLE:
             search.confirm_in_double()
-        elif not (goes_on and search.start_afresh()):
+        elif not ((goes_on or search.schedule.is_damped) and search.start_afresh()):
             break
     theta, value = search.point.theta, search.point.value
     if goes_on:  # no step can be told from rounding error, so about what the model promises is left
@@ -98,7 +98,7 @@ class _Search:
         gap = self._pace.gap(abs(promised))
         if abs(promised) < goal * size:
             if isinstance(self._curvature, Diagonal):  # it misses the valleys that correlated columns make
-                gap = size if self.schedule.can_see_correlation else O["blind"] * gap
+                gap = size if self.schedule.can_see_correlation else 100 * gap
             gap = min(gap, gap_bound(self._objective, self.point)) if gap > goal * size else gap
         return gap / size
 
@@ -112,7 +112,7 @@ class _Search:
         if not self.schedule.is_newton:
             self._history.record(self.point, found)
         self.point = found
-        if self.schedule.after_step(length):
+        if self.schedule.after_step(direction, slope, length):
             self._renew()
         return True
 
@@ -121,11 +121,13 @@ class _Search:
         self.point = self._objective.at(self.point.theta)
 
     def start_afresh(self) -> bool:
-        """When stuck, try the best model at this very point, unless that is what just failed."""
+        """Take the best undamped model at this very point, unless that is the one in use."""
         schedule = self.schedule
-        if not schedule.age and not (isinstance(self._curvature, Diagonal) and schedule.can_see_correlation):
+        is_blind = isinstance(self._curvature, Diagonal) and schedule.can_see_correlation
+        if not (schedule.age or schedule.is_damped or is_blind):
             return False
         schedule.upgrade()
+        schedule.damping = 0.0
         self._history.clear()
         self.point = self._objective.at(self.point.theta, **schedule.wants)
         self._renew()
@@ -141,8 +143,8 @@ def _line_search(
     while -slope * length > noise:
         trial = objective.at(point.theta + (direction if length == 1 else length * direction), **wants)
         excess = trial.value - point.value - slope * length
-        if excess <= -(1 - O["armijo"]) * slope * length:
+        if excess <= -(1 - SUFFICIENT) * slope * length:
             return trial, length
         # The minimum of the parabola through what is known.
-        length *= min(max(-slope * length / (2 * excess), O["clip"]), 0.5) if math.isfinite(excess) else 0.001
+        length *= min(max(-slope * length / (2 * excess), 0.1), 0.5) if math.isfinite(excess) else 0.001
     return None, 0.0

@@ -5,6 +5,8 @@ Decisions rest on estimated costs, never on a clock, so a fit repeats exactly.
 
 import math
 
+import numpy as np
+
 from .._inputs.arrays import DOUBLE, SINGLE
 from .._objective import Objective, Point
 from .curvature import Curvature, Diagonal, Exact, Sampled
@@ -13,7 +15,8 @@ STEP_OVERHEAD = 200_000  # nanoseconds of Python in each iteration
 SMALL_PASS, SMALL_HESSIAN = 500_000, 3_000_000  # below both costs, another Newton step is nearly free
 LEAST_MEMORY = 2**26  # bytes that a model may take; more if X is large
 ROWS_PER_COLUMN = 5  # in a sample, at least
-P = dict(newton=1.5, grow=0.5, short=1.0, earn=0.5)
+SHORT = 0.55  # of the model's step
+P = dict(full=5,newton=1.5, grow=0.5, short=1.0, earn=0.5)
 
 
 class Schedule:
@@ -33,8 +36,8 @@ class Schedule:
         if not self.is_newton:
             self._plan_samples(costs.of_pass(outputs, objective.dtype) + overhead, memory)
         self._kind: type[Curvature] = Exact if self.is_newton else Diagonal
-        self.age = self._steps = self._short_steps = 0
-        self._is_due = True
+        self.age = self._steps = self._short_steps = self._full_steps = 0
+        self._is_due, self.is_damped, self.damping = True, False, 0.0
         if is_warm and min(self._exact, self._sampled) < 10:
             self.upgrade()
 
@@ -62,9 +65,13 @@ class Schedule:
     def build(self, point: Point) -> Curvature:
         objective = self._objective
         self.age, self._short_steps, self._is_due = 0, 0, self.is_newton
-        if self._kind is not Sampled:
-            return (Exact if self._kind is Exact else Diagonal)(objective, point)
-        sampled = Sampled(objective, point, self._rows, self._shared, self._gram_dtype)
+        if self._kind is Diagonal:
+            return Diagonal(objective, point)
+        ridge = objective.ridge + self.damping * objective.variance
+        self.is_damped = self.damping > 0
+        if self._kind is Exact:
+            return Exact(objective, point, ridge)
+        sampled = Sampled(objective, point, ridge, self._rows, self._shared, self._gram_dtype)
         if sampled.is_resolved or self._gram_dtype == DOUBLE:
             return sampled
         del sampled
@@ -91,7 +98,19 @@ class Schedule:
         elif self._kind is Diagonal and age >= max(self._steps / 2, 3) and steps_left > 10:
             self._is_due |= self._objective.has_lasso or self._steps > 20
 
-    def after_step(self, length: float) -> bool:
+    def after_step(self, direction: np.ndarray, slope: float, length: float) -> bool:
         """Whether the model is to be built anew. Steps that had to be cut short count against it."""
-        self.age, self._steps, self._short_steps = self.age + 1, self._steps + 1, self._short_steps + 3 * (length < 0.5)
+        self.age, self._steps = self.age + 1, self._steps + 1
+        self._short_steps += 3 * (length < 0.5)
+        self._adapt_damping(direction, slope, length)
         return self._is_due
+
+    def _adapt_damping(self, direction: np.ndarray, slope: float, length: float) -> None:
+        """A row far on its right side has no curvature, so models run into it. Damping stands in for it."""
+        if length > SHORT:
+            self._full_steps += 1
+            self.damping *= 0.4 if self._full_steps < P["full"] else 0
+        elif self._kind is not Diagonal:
+            reach = np.einsum("kd,kd,d->", direction, direction, self._objective.variance)
+            self.damping = max(self.damping, 0.2 * -slope / (length * reach)) if reach > 0 else 0.0
+            self._full_steps = 0
