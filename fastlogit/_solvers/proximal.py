@@ -28,9 +28,8 @@ def proximal_direction(
         if objective.data.fit_intercept:
             steps[i, is_intercept] += np.einsum("kd,d->k", step, mean)
 
-    model = Quadratic(Blocks(curvature.blocks(active)), steps, changes)
-    start = point.theta[active]
-    direction[active] = model.minimum(start, gradient[active], lasso[active]) - start
+    start, blocks = point.theta[active], Blocks(curvature.blocks(active))
+    direction[active] = Quadratic(start, gradient[active], lasso[active], blocks, steps, changes).minimum() - start
     direction[:, -1] -= np.einsum("kd,d->k", direction, mean)
     if objective.outputs > 1:
         cheapest = _cheapest_equivalent(point.theta + direction, objective)

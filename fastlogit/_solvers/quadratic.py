@@ -6,6 +6,7 @@ on the others does not, so the two take turns.
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from .._inputs.arrays import DOUBLE
 from .._kernels.lasso import coordinate_descent
 from .._linalg import Cholesky, add_matmul, inner, matmul
 
-O = dict(rounds=8, enough=0.01, sweeps=20, cdtol=1e-3, drounds=0, dsweeps=100, dtol=1e-4, fixed=100)
+FEW_CROSSINGS, MOST_CROSSINGS = 8, 100
+O = dict(dsweeps=100, dtol=1e-4, sweeps=20, cdtol=1e-3)
 Solve = Callable[[np.ndarray], np.ndarray]
 
 
@@ -64,33 +66,32 @@ class Blocks:
         return solve
 
 
+class _Guess(NamedTuple):
+    point: np.ndarray
+    slope: np.ndarray  # of the quadratic
+    value: float  # with the penalty, less that at the start
+
+
 class Quadratic:
-    """Curvature blocks + terms.T @ diag(signs) @ terms, with a BFGS update for each step and change."""
+    """A quadratic with this `gradient` at `start`, plus the penalty.
 
-    def __init__(self, blocks: Blocks, steps: np.ndarray, changes: np.ndarray) -> None:
-        bent = blocks.times(steps) if len(steps) else steps
-        # Cut down to some of the parameters, an old pair may no longer show any curvature.
-        seen, expected = np.einsum("ip,ip->i", steps, changes), np.einsum("ip,ip->i", steps, bent)
-        sound = np.flatnonzero((seen > 1e-8 * expected) & (expected > 0))
-        if len(sound):
-            last = sound[-1]
-            if blocks.is_diagonal:
-                scale = inner(changes[last], changes[last] / blocks.rows[:, 0]) / seen[last]
-            else:
-                scale = max(seen[last] / expected[last], 1.0)
-            blocks.rows *= scale
-            bent *= scale
-        terms, signs = np.zeros((2 * len(sound), steps.shape[1])), np.tile([-1.0, 1.0], len(sound))
-        for used, i in zip(range(0, len(terms), 2), sound, strict=True):
-            along = matmul(steps[i][None], terms[:used].T) * signs[:used]
-            pushed = add_matmul(bent[i][None], along, terms[:used])[0]
-            if (energy := inner(pushed, steps[i])) > 0:
-                terms[used], terms[used + 1] = pushed / np.sqrt(energy), changes[i] / np.sqrt(seen[i])
-        self._blocks, self._terms, self._signs = blocks, terms, signs
+    Its curvature is blocks + terms.T @ diag(signs) @ terms, where the terms are a BFGS update for each of some
+    steps and the changes of gradient that they caused.
+    """
 
-    def _times(self, vector: np.ndarray) -> np.ndarray:
-        along = matmul(vector[None], self._terms.T) * self._signs
-        return add_matmul(self._blocks.times(vector[None]), along, self._terms)[0]
+    def __init__(
+        self, start: np.ndarray, gradient: np.ndarray, lasso: np.ndarray, blocks: Blocks, steps: np.ndarray,
+        changes: np.ndarray,
+    ) -> None:  # fmt: skip
+        self._start, self._gradient, self._lasso, self._blocks = start, gradient, lasso, blocks
+        self._terms, self._signs = _bfgs_terms(blocks, steps, changes)
+
+    def _at(self, point: np.ndarray) -> _Guess:
+        move = (point - self._start)[None]
+        along = matmul(move, self._terms.T) * self._signs
+        slope = self._gradient + add_matmul(self._blocks.times(move), along, self._terms)[0]
+        penalty = inner(self._lasso, abs(point) - abs(self._start))
+        return _Guess(point, slope, inner(self._gradient + slope, move[0]) / 2 + penalty)
 
     def _solver(self, is_free: np.ndarray) -> Solve:
         """By Woodbury's identity."""
@@ -101,37 +102,71 @@ class Quadratic:
         core = np.linalg.inv(matmul(solved, self._terms.T) + np.diag(self._signs))
         return lambda vectors: add_matmul(solve(vectors), -matmul(vectors, solved.T) @ core, solved)
 
-    def minimum(self, start: np.ndarray, gradient: np.ndarray, lasso: np.ndarray) -> np.ndarray:
-        """`gradient` is the quadratic's at `start`."""
-        blocks, left = self._blocks, np.ascontiguousarray(self._terms.T)
+    def minimum(self) -> np.ndarray:
+        """Nearly; and the rougher the model, the less it is worth."""
+        blocks, lasso, left = self._blocks, self._lasso, np.ascontiguousarray(self._terms.T)
         structure = blocks.rows, blocks.firsts, blocks.counts, left, left * self._signs
 
-        def measured(point: np.ndarray) -> tuple[np.ndarray, float]:
-            slope = gradient + self._times(point - start)
-            return slope, -inner(gradient + slope, point - start) / 2 - inner(lasso, abs(point) - abs(start))
-
-        point, slope, gain = start.copy(), gradient.copy(), 0.0
-        if blocks.is_diagonal and not O["drounds"]:
-            coordinate_descent[DOUBLE](*structure, lasso, point, slope, np.zeros(left.shape[1]), O["dsweeps"], O["dtol"])
+        def swept(guess: _Guess, sweeps: int, tolerance: float) -> np.ndarray:
+            point, slope, mixed = guess.point.copy(), guess.slope.copy(), np.zeros(len(self._terms))
+            coordinate_descent[DOUBLE](*structure, lasso, point, slope, mixed, sweeps, tolerance)
             return point
-        for _ in range(O["drounds"] if blocks.is_diagonal else O["rounds"]):
-            coordinate_descent[DOUBLE](*structure, lasso, point, slope, np.zeros(left.shape[1]), O["sweeps"], O["cdtol"])
-            before, (slope, gain) = gain, measured(point)
-            candidate = _within_signs(self._solver((point != 0) | (lasso == 0)), point, slope, lasso)
-            if (result := measured(candidate))[1] >= gain:
-                point, (slope, gain) = candidate, result
-            is_pulled = (point == 0) & (abs(slope) > lasso)
-            if gain - before <= O["enough"] * gain or not is_pulled.any():
+
+        guess = _Guess(self._start, self._gradient, 0.0)
+        if blocks.is_diagonal:
+            return swept(guess, O["dsweeps"], O["dtol"])
+        for _ in range(1 if len(self._terms) else 8):
+            before, guess = guess, self._improved(self._at(swept(guess, O["sweeps"], O["cdtol"])))
+            is_pulled = (guess.point == 0) & (abs(guess.slope) > lasso)
+            if guess.value >= 1.01 * before.value or not is_pulled.any():
                 break
-        return point
+        return guess.point
+
+    def _improved(self, guess: _Guess, batches: int = 5) -> _Guess:
+        """By Newton's step. When it takes many parameters through zero, they are first dropped in batches."""
+        trimmed, lasso = guess, self._lasso
+        for left in range(batches, -1, -1):
+            point = trimmed.point
+            solve, signs = self._solver((point != 0) | (lasso == 0)), np.sign(point) * (lasso > 0)
+            step = -solve((trimmed.slope + lasso * signs)[None])[0]
+            crosses = (point + step) * signs < 0
+            if not left or np.count_nonzero(crosses) <= FEW_CROSSINGS:
+                break
+            trimmed = self._at(np.where(crosses, 0, point))
+        result = self._at(_within_signs(solve, point, step, signs))
+        if result.value <= guess.value:
+            return result
+        return guess if trimmed is guess else self._improved(guess, 0)
 
 
-def _within_signs(solve: Solve, point: np.ndarray, slope: np.ndarray, lasso: np.ndarray) -> np.ndarray:
+def _bfgs_terms(blocks: Blocks, steps: np.ndarray, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Also rescales `blocks` to agree with the last step."""
+    bent = blocks.times(steps) if len(steps) else steps
+    # Cut down to some of the parameters, an old pair may no longer show any curvature.
+    seen, expected = np.einsum("ip,ip->i", steps, changes), np.einsum("ip,ip->i", steps, bent)
+    sound = np.flatnonzero((seen > 1e-8 * expected) & (expected > 0))
+    if len(sound):
+        last = sound[-1]
+        if blocks.is_diagonal:
+            scale = inner(changes[last], changes[last] / blocks.rows[:, 0]) / seen[last]
+        else:
+            scale = max(seen[last] / expected[last], 1.0)
+        blocks.rows *= scale
+        bent *= scale
+    terms, signs = np.zeros((2 * len(sound), steps.shape[1])), np.tile([-1.0, 1.0], len(sound))
+    for used, i in zip(range(0, len(terms), 2), sound, strict=True):
+        along = matmul(steps[i][None], terms[:used].T) * signs[:used]
+        pushed = add_matmul(bent[i][None], along, terms[:used])[0]
+        if (energy := inner(pushed, steps[i])) > 0:
+            terms[used], terms[used + 1] = pushed / np.sqrt(energy), changes[i] / np.sqrt(seen[i])
+    return terms, signs
+
+
+def _within_signs(solve: Solve, point: np.ndarray, step: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """Follow Newton's step. Each parameter that reaches zero stays there, and the step bends to suit."""
-    point, signs = point.copy(), np.sign(point) * (lasso > 0)
-    step = -solve((slope + lasso * signs)[None])[0]
+    point = point.copy()
     moving = np.ones(len(point))
-    held = np.empty((O["fixed"], len(point)))  # what holding each parameter takes from the inverse
+    held = np.empty((MOST_CROSSINGS, len(point)))  # what holding each parameter takes from the inverse
     for count in range(len(held)):
         crossing = np.flatnonzero((point + step) * signs < 0)
         if not len(crossing):
