@@ -10,7 +10,6 @@ import pickle
 import sys
 import uuid
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +23,15 @@ _SOURCES = Path(__file__).parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-@cache
 def _stamp() -> str:
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.__version__}".encode())
     for source in sorted(_SOURCES.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()
+
+
+# Taken at import: after an upgrade, a process that is still running must not file old code as new.
+_STAMP = _stamp()
 
 
 def _folders() -> list[Path]:
@@ -45,7 +47,7 @@ class KernelCache:
         self._name = name
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        key = hashlib.sha256(f"{_stamp()} {signature} {codegen.magic_tuple()}".encode()).hexdigest()
+        key = hashlib.sha256(f"{_STAMP} {signature} {codegen.magic_tuple()}".encode()).hexdigest()
         return [folder / f"{self._name}-{key[:32]}.kernel" for folder in _folders()]
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:

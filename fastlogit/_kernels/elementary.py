@@ -55,7 +55,7 @@ def _polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
 
 @emitter
 def exp(x: Value) -> Value:
-    """Within 4 ulp for x <= 0, or NaN. Results below the smallest normal float fall to exactly 0."""
+    """Within 4 ulp for x <= 0, or NaN. Results under half the smallest normal float are exactly 0."""
     form = _FORMATS[x.bits]
     x = maximum(-form.bias * math.log(2), x)
     # Adding this rounds to an integer, and leaves the biased exponent of 2**n in the lowest bits.
@@ -78,11 +78,13 @@ def _log_of_sum(offset: Value | float, x: Value) -> Value:
     form = _FORMATS[x.bits]
     total = offset + x
     normal, lost, shift = Variable(total), Variable(x - (total - offset)), Variable(like(0, x))
-    tiny = total < 2.0 ** (1 - form.bias)
-    with when(any_lane(tiny | (total > 2.0**64)), likely=False):
-        normal.value = where(tiny, total * 2.0**form.mantissa_bits, total)
-        lost.value = where(total > 2.0**64, 0, lost.value)
-        shift.value = where(total == math.inf, -total, where(tiny, form.mantissa_bits, shift.value))
+    tiny, huge = total < 2.0 ** (1 - form.bias), total > 2.0**64
+    with when(any_lane(tiny | huge), likely=False):
+        # Move both ends of the range inwards, to where the power of 2 and its inverse are normal floats.
+        normal.value = where(tiny, total * 2.0**64, where(huge, total * 2.0**-64, total))
+        lost.value = where(huge, 0, lost.value)
+        shift.value = where(tiny, like(64, x), where(huge, -64, shift.value))
+        shift.value = where(total == math.inf, -total, shift.value)
         shift.value = where(total == 0, math.inf, where(total < 0, math.nan, shift.value))
         normal.value = where((total <= 0) | (total == math.inf), 1, normal.value)
     # Split into 2**exponent * mantissa, with the mantissa from 3/4 to 3/2.

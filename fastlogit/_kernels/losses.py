@@ -81,8 +81,8 @@ def _spread_sums(x: Pointer, sweep: Sweep, top: Vector, shares: Shares) -> tuple
 
 @emitter
 def _to_gradient(
-    terms: Pointer, sweep: Sweep, others: Vector, mass: Vector, spot: Vector, on_label: Vector, shares: Shares,
-    scale: Vector,
+    terms: Pointer, sweep: Sweep, others: Vector, mass: Vector, spot: Vector, on_label: Vector,
+    shares: Shares, scale: Vector,
 ) -> None:  # fmt: skip
     """scale * (mass * p - target), arranged to stay accurate as p nears 1."""
     for offset, used in steps(sweep):
@@ -115,14 +115,14 @@ def _look_up(table: Pointer, offsets: Value, tiled: Value, offset: Value) -> Val
 
 @kernel
 def cross_entropy(
-    team: Team, logits: Reals, classes: int, labels: Indices, soft: Reals, sample_weights: Reals, class_weights: Reals,
-    smoothing: float, ignores: bool, ignored_label: int, slack: float, factor: float, losses: RealsOut,
-    gradient: RealsOut,
+    team: Team, logits: Reals, classes: int, labels: Indices, soft: Reals, sample_weights: Reals,
+    class_weights: Reals, smoothing: float, ignores: bool, ignored_label: int, slack: float, factor: float,
+    losses: RealsOut, gradient: RealsOut,
 ) -> tuple[float, float, float]:  # fmt: skip
     """The sum of the rows' losses, the sum of their weights, and 0 only if every target was valid.
 
-    Matrices come flattened. One of `labels` and `soft` is empty; so may be the weights and the outputs. A soft row must sum to 1
-    within `slack`. The gradient is multiplied by `factor`.
+    Matrices come flattened. One of `labels` and `soft` is empty; so may be the weights and the outputs.
+    A soft row must sum to 1 within `slack`. The gradient is multiplied by `factor`.
     """
     _, start, stop = fork(team, logits.size // classes)
     width = lanes(logits)
@@ -185,9 +185,8 @@ def cross_entropy(
         if losses.size:
             store_part(at(losses, row), count, loss)
         if has_gradient:
-            _to_gradient(
-                out, sweep, others, mass, spot, on_label, shares, times(scale, factor / (1 + others))
-            )
+            share = times(scale, factor / (1 + others))
+            _to_gradient(out, sweep, others, mass, spot, on_label, shares, share)
             if tiled:
                 join_columns(out, width, packed(at(gradient, first), count, classes))
     return sum_lanes(total_loss), sum_lanes(total_weight), widen(any_lane(invalid))

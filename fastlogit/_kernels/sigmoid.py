@@ -49,8 +49,8 @@ def _optional(array: Reals, offset: Value, used: Value, default: float) -> Value
 
 @emitter
 def _binary_loss(
-    start: Value, stop: Value, logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
-    gradient: RealsOut,
+    start: Value, stop: Value, logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals,
+    factor: float, losses: RealsOut, gradient: RealsOut,
 ) -> tuple[Value, Value]:  # fmt: skip
     valid = Variable(splat(0, logits) == 0)
 
@@ -66,9 +66,8 @@ def _binary_loss(
             store_part(at(losses) + offset, used, loss)
         with when(gradient.shape[0] > 0):
             p, complement = sigmoid_pair(x)
-            store_part(
-                at(gradient) + offset, used, (times(negative, p) - times(positive, complement)) * factor
-            )
+            slope = times(negative, p) - times(positive, complement)
+            store_part(at(gradient) + offset, used, slope * factor)
         return [loss]
 
     (total,) = line_sums(interleaved(stop - start, 1, logits), logits, 1, terms)
@@ -77,8 +76,8 @@ def _binary_loss(
 
 @kernel
 def binary_loss(
-    team: Team, logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float, losses: RealsOut,
-    gradient: RealsOut,
+    team: Team, logits: Reals, targets: Reals, weights: Reals, pos_weights: Reals, factor: float,
+    losses: RealsOut, gradient: RealsOut,
 ) -> tuple[float, float]:  # fmt: skip
     """The weighted sum of the losses, and a number that is 0 only if every target lay in [0, 1].
 

@@ -50,9 +50,8 @@ def normalize(
         for _ in range(start, stop):
             sweep = side_by_side(classes, inner, min(width, inner - line))
             ahead = width if line + width < inner else slab - line
-            normalize_lines(
-                x + (i * slab + line), out + (i * out_slab + line), sweep, temperature, function, ahead
-            )
+            source, target = x + (i * slab + line), out + (i * out_slab + line)
+            normalize_lines(source, target, sweep, temperature, function, ahead)
             i, line = (i, line + width) if line + width < inner else (i + 1, 0)
     elif slab > TILE_ROWS or 4 * (stop - start) < width:
         sweep = interleaved(classes, inner, x)

@@ -7,7 +7,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.arrays import INDEX, NOTHING, as_numbers, as_weights, check_number, result_dtype, working_dtype
+from .._inputs.arrays import (
+    DOUBLE,
+    INDEX,
+    SINGLE,
+    as_numbers,
+    as_weights,
+    check_number,
+    result_dtype,
+    working_dtype,
+)
 from .._inputs.targets import check_distributions, check_indices, check_probabilities, sum_slack
 from .._kernels import losses as kernels
 from .._kernels.sigmoid import binary_loss
@@ -91,13 +100,24 @@ def _spread(weights: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarra
         raise ValueError(f"{name} of shape {weights.shape} does not fit {shape}") from None
 
 
-def _sample_weights(sample_weight: Any, shape: tuple[int, ...]) -> np.ndarray | None:
-    if sample_weight is None:
+def _weights(weights: Any, name: str) -> np.ndarray | None:
+    return None if weights is None else as_weights(weights, name)
+
+
+def _working_dtype(logits: np.ndarray, *weights: np.ndarray | None) -> np.dtype:
+    """float64 also for weights so large or small that float32 could not hold their products."""
+    dtype = working_dtype(logits.dtype)
+    for given in weights:
+        if given is not None and dtype == SINGLE and not 1e-12 < (float(given.max(initial=0)) or 1) < 1e12:
+            return DOUBLE
+    return dtype
+
+
+def _sample_weights(weights: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    if weights is None:
         return None
-    weights = as_weights(sample_weight, "sample_weight")
-    return _spread(
-        weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim)), shape, "sample_weight"
-    )
+    leading = weights.reshape(weights.shape + (1,) * (len(shape) - weights.ndim))
+    return _spread(leading, shape, "sample_weight")
 
 
 def _outputs(wanted: bool, shape: tuple[int, ...], dtype: np.dtype) -> Any:
@@ -117,29 +137,23 @@ def _cross_entropy(
     logits, target = as_numbers(logits, "logits"), as_numbers(target, "target")
     _check_reduction(reduction)
     if not logits.ndim or not 0 < logits.shape[-1] < 2**31:
-        raise ValueError(
-            f"logits needs from 1 to 2**31 - 1 classes on its last axis, but has shape {logits.shape}"
-        )
+        raise ValueError(f"logits needs 1 to 2**31 - 1 classes on its last axis, not shape {logits.shape}")
     shape, classes, is_soft = logits.shape[:-1], logits.shape[-1], target.shape == logits.shape
     if not is_soft and target.shape != shape:
-        raise ValueError(
-            f"target must have shape {shape} (class indices) or {logits.shape} (probabilities), not {target.shape}"
-        )
+        shapes = f"{shape} (class indices) or {logits.shape} (probabilities)"
+        raise ValueError(f"target must have shape {shapes}, not {target.shape}")
     if ignored is not None and is_soft:
         raise ValueError("ignore_index needs class indices; give a row of probabilities a sample_weight of 0")
     if not is_soft and (target.dtype.kind == "f" or target.dtype == np.uint64):
         check_indices(target, classes, "target", ignored)  # conversion could hide a bad one from the kernel
     smoothing = check_number(smoothing, "label_smoothing", 0, 1, "[]") if smoothing else 0.0
-    dtype, stored = working_dtype(logits.dtype), result_dtype(logits.dtype)
-    weights, class_weights = _sample_weights(sample_weight, shape), NOTHING[dtype, 1]
-    if class_weight is not None:
-        class_weights = as_weights(class_weight, "class_weight").astype(dtype)
-        if class_weights.shape != (classes,):
-            raise ValueError(f"class_weight must have shape ({classes},), not {class_weights.shape}")
-    losses, gradient = (
-        _outputs(reduction == "none", shape, stored),
-        _outputs(with_gradient, logits.shape, stored),
-    )
+    by_row, by_class = _weights(sample_weight, "sample_weight"), _weights(class_weight, "class_weight")
+    if by_class is not None and by_class.shape != (classes,):
+        raise ValueError(f"class_weight must have shape ({classes},), not {by_class.shape}")
+    dtype, stored = _working_dtype(logits, by_row, by_class), result_dtype(logits.dtype)
+    weights, class_weights = _sample_weights(by_row, shape), read(by_class, ..., dtype)
+    losses = _outputs(reduction == "none", shape, stored)
+    gradient = _outputs(with_gradient, logits.shape, stored)
     labels, soft = (None, target) if is_soft else (target, None)
 
     factor = 1.0
@@ -149,23 +163,19 @@ def _cross_entropy(
     settings = smoothing, ignored is not None, operator.index(ignored or 0), sum_slack(target.dtype), factor
 
     direct = is_direct(logits, dtype) and is_direct(target, dtype if is_soft else INDEX)
+    direct = direct and (weights is None or is_direct(weights, dtype))
     total = counted = 0.0
-    for index in (
-        [...] if direct and (weights is None or is_direct(weights, dtype)) else blocks(shape, classes)
-    ):
-        block, each, slopes = (
-            read(logits, index, dtype),
-            room(losses, index, dtype),
-            room(gradient, index, dtype),
-        )
+    for index in [...] if direct else blocks(shape, classes):
+        block = read(logits, index, dtype)
+        given = read(labels, index, INDEX), read(soft, index, dtype), read(weights, index, dtype)
+        each, slopes = room(losses, index, dtype), room(gradient, index, dtype)
         loss, weight, invalid = kernels.cross_entropy[dtype](
-            team_for(block.size * COST[dtype]), block, classes, read(labels, index, INDEX), read(soft, index, dtype),
-            read(weights, index, dtype), class_weights, *settings, each, slopes,
-        )  # fmt: skip
-        if invalid:
-            check_distributions(target, "target") if is_soft else check_indices(
-                target, classes, "target", ignored
-            )
+            team_for(block.size * COST[dtype]), block, classes, *given, class_weights, *settings, each, slopes
+        )
+        if invalid and is_soft:
+            check_distributions(target, "target")
+        elif invalid:
+            check_indices(target, classes, "target", ignored)
         deliver(losses, index, each)
         deliver(gradient, index, slopes)
         total, counted = total + loss, counted + weight
@@ -199,31 +209,27 @@ def _binary(
     _check_reduction(reduction)
     if target.shape != logits.shape:
         raise ValueError(f"target must have the shape of logits, {logits.shape}, not {target.shape}")
-    dtype, stored = working_dtype(logits.dtype), result_dtype(logits.dtype)
-    weights = _sample_weights(sample_weight, logits.shape)
-    positive = (
-        None
-        if pos_weight is None
-        else _spread(as_weights(pos_weight, "pos_weight"), logits.shape, "pos_weight")
-    )
+    weights, positive = _weights(sample_weight, "sample_weight"), _weights(pos_weight, "pos_weight")
+    dtype, stored = _working_dtype(logits, weights, positive), result_dtype(logits.dtype)
+    weights = _sample_weights(weights, logits.shape)
+    if positive is not None:
+        positive = _spread(positive, logits.shape, "pos_weight")
     total_weight = logits.size if weights is None else float(weights.sum(dtype=float))
     factor = 1.0 if reduction != "mean" else 1 / total_weight if total_weight else 0.0
     inputs = [logits, target, weights, positive]
     transposed = logits.ndim > 1 and logits.flags.f_contiguous
     if transposed:
         inputs = [array if array is None else array.T for array in inputs]
-    shape = inputs[0].shape
+    shape = logits.shape[::-1] if transposed else logits.shape
     losses, gradient = _outputs(reduction == "none", shape, stored), _outputs(with_gradient, shape, stored)
 
+    direct = all(array is None or is_direct(array, dtype) for array in inputs)
     total = 0.0
-    for index in (
-        [...] if all(array is None or is_direct(array, dtype) for array in inputs) else blocks(shape)
-    ):
+    for index in [...] if direct else blocks(shape):
         arrays = [read(array, index, dtype) for array in inputs]
         each, slopes = room(losses, index, dtype), room(gradient, index, dtype)
-        loss, invalid = binary_loss[dtype](
-            team_for(2 * arrays[0].size * COST[dtype]), *arrays, factor, each, slopes
-        )
+        cost = 2 * arrays[0].size * COST[dtype]
+        loss, invalid = binary_loss[dtype](team_for(cost), *arrays, factor, each, slopes)
         if invalid:
             check_probabilities(target, "target")
         deliver(losses, index, each)

@@ -29,9 +29,8 @@ def loss_and_grad(
     dtype = working_dtype(coef.dtype)
     X = X if hasattr(X, "shape") and len(X.shape) == 2 else as_matrix(X)
     rows, offsets = _parameters(coef, intercept, X.shape[-1])
-    sums = (
-        blocks_of(X, y, sample_weight).map(Block.indexed, len(rows)).total(Shard.sums, rows, offsets, dtype)
-    )
+    shards = blocks_of(X, y, sample_weight).map(Block.indexed, len(rows))
+    sums = shards.total(Shard.sums, rows, offsets, dtype)
     if not sums.weight:
         raise ValueError("X has no rows, or every sample_weight is zero")
     loss, gradient = sums.loss / sums.weight, np.multiply(sums.gradient[:, :-1], 1 / sums.weight, dtype=dtype)
@@ -41,10 +40,9 @@ def loss_and_grad(
     if l2:
         loss += l2 / 2 * float(np.einsum("kd,kd", rows, rows, dtype=float, casting="same_kind"))
         gradient += l2 * rows
-    of_intercept = (
-        None if intercept is None else np.multiply(sums.gradient[:, -1], 1 / sums.weight, dtype=dtype)
-    )
-    return loss, gradient.reshape(coef.shape), of_intercept
+    if intercept is None:
+        return loss, gradient.reshape(coef.shape), None
+    return loss, gradient.reshape(coef.shape), np.multiply(sums.gradient[:, -1], 1 / sums.weight, dtype=dtype)
 
 
 def sgd_epoch(
@@ -54,8 +52,8 @@ def sgd_epoch(
 ) -> float:  # fmt: skip
     """Update `coef` and `intercept` in place, once for each row in `order` (by default, every row in turn).
 
-    A step is coef -= rate * (weight * the row's gradient + l2 * coef). Returns the weighted mean of the losses
-    seen just before each step, without the penalty. After an error, the arrays are as they were.
+    A step is coef -= rate * (weight * the row's gradient + l2 * coef). Returns the weighted mean of the
+    losses seen just before each step, without the penalty. After an error, the arrays are as they were.
     """
     X, rate, l2 = as_matrix(X), as_decay(learning_rate), check_number(l2, "l2", 0)
     _check_updatable(coef, "coef")
@@ -73,9 +71,8 @@ def sgd_epoch(
     narrow, columns = used_columns(X)
     target, weights = as_target(y, X.shape[0], len(rows)), as_row_weights(sample_weight, X.shape[0])
     shard = Shard(Design(narrow, order, columns_of=columns), target, weights)
-    descent = Descent(
-        shard.design, rows[:, columns], None if intercept is None else offsets, working_dtype(coef.dtype)
-    )
+    start = rows[:, columns], None if intercept is None else offsets
+    descent = Descent(shard.design, *start, working_dtype(coef.dtype))
     try:
         loss, weight = descent.run(shard, rate, epoch, Penalty(l2))
     except ValueError:

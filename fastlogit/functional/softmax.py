@@ -7,14 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from .._inputs.arrays import (
-    DOUBLE,
-    as_numbers,
-    check_number,
-    result_dtype,
-    with_output,
-    working_dtype,
-)
+from .._inputs.arrays import DOUBLE, as_numbers, check_number, result_dtype, with_output, working_dtype
 from .._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalize
 from .._threads import team_for
 from .blocks import BLOCK, COST, blocks, deliver, is_direct, memory_order, read, room
@@ -39,7 +32,7 @@ def logsumexp(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, keepdi
     """temperature * log(sum(exp(x / temperature))) over `axis`: a smooth maximum."""
     result = _direct(LOGSUMEXP, x, axis, temperature)
     if result is not None:
-        return np.expand_dims(result, axis) if keepdims else result[()]
+        return np.expand_dims(result, _axes(x, axis)) if keepdims else result[()]
     x = as_numbers(x, "x")
     axes = _axes(x, axis)
     result = _smooth_maximum(x, axes, _checked(temperature), result_dtype(x.dtype))
@@ -58,10 +51,8 @@ def _direct(function: int, x: Any, axis: Any, temperature: float) -> np.ndarray 
         return None
     after = () if axis == -1 else shape[axis + 1 :]
     result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
-    inner = math.prod(after) if after else 1
-    normalize[dtype](
-        team_for(size * COST[dtype]), x.ravel(), result.ravel(), classes, inner, temperature, function
-    )
+    inner, cost = math.prod(after) if after else 1, size * COST[dtype]
+    normalize[dtype](team_for(cost), x.ravel(), result.ravel(), classes, inner, temperature, function)
     return result
 
 
@@ -69,7 +60,7 @@ def _checked(temperature: float) -> float:
     return check_number(temperature, "temperature", 0, ends="()")
 
 
-def _axes(x: np.ndarray, axis: Axis) -> tuple[int, ...]:
+def _axes(x: Any, axis: Axis) -> tuple[int, ...]:
     if axis is None or (x.ndim == 0 and axis in (0, -1)):
         return tuple(range(x.ndim))
     return normalize_axis_tuple(axis, x.ndim)
@@ -90,16 +81,25 @@ def _smooth_maximum(x: np.ndarray, axes: tuple[int, ...], temperature: float, dt
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     if not x.size:
         return np.full(shape, -np.inf, dtype)
-    if x.size // math.prod(shape) > LONG_LINE and not (x.flags.forc and x.dtype in COST):
+    working = working_dtype(x.dtype)
+    if x.size // math.prod(shape) > LONG_LINE and not is_direct(x.transpose(_plan(x, axes)[0]), working):
         # A long line that needs converting is cut into pieces that a buffer can hold.
         axis = max(axes, key=lambda axis: x.shape[axis])
         pieces = np.array_split(x, min(x.size // math.prod(shape) // BLOCK, x.shape[axis]), axis)
-        x = np.concatenate(
-            [_smooth_maximum(p, axes, temperature, working_dtype(x.dtype)) for p in pieces], axis
-        )
+        maxima = [_smooth_maximum(piece, axes, temperature, working) for piece in pieces]
+        x = np.concatenate(maxima, axis)
     result = np.empty_like(x, dtype, shape=shape)
     _normalize(LOGSUMEXP, x, axes, temperature, result)
     return result
+
+
+def _plan(x: np.ndarray, axes: tuple[int, ...]) -> tuple[list[int], int, int]:
+    """The order of memory, bent to bring `axes` together, and where in it they start and stop."""
+    order = memory_order(x)
+    reduced = [axis for axis in order if axis in axes]
+    last = order.index(reduced[-1]) + 1 if reduced else x.ndim
+    outer = [axis for axis in order[:last] if axis not in axes]
+    return outer + reduced + order[last:], len(outer), last
 
 
 def _normalize(
@@ -107,18 +107,16 @@ def _normalize(
 ) -> None:
     """View both arrays as (outer, classes, inner) in the order of memory, and run the kernel over them."""
     dtype = working_dtype(x.dtype) if 1e-30 < temperature < 1e30 else DOUBLE
-    kernel, order = normalize[dtype], memory_order(x)
-    reduced = [axis for axis in order if axis in axes]
-    after = order.index(reduced[-1]) + 1 if reduced else x.ndim
-    outer = [axis for axis in order[:after] if axis not in axes]
-    order = outer + reduced + order[after:]
+    kernel, (order, first, last) = normalize[dtype], _plan(x, axes)
     x, out = x.transpose(order), out.transpose(order)
-    first, last = len(outer), len(outer) + len(reduced)
     classes = math.prod(x.shape[first:last])
+    if classes > BLOCK and function != LOGSUMEXP and is_direct(out, dtype) and not is_direct(x, dtype):
+        out[...] = x  # a buffer would have to hold a whole line
+        x = out
     direct = is_direct(x, dtype) and is_direct(out, dtype)
     for index in [(...,)] if direct else blocks(x.shape[:first] + x.shape[last:], classes):
         if len(index) > first + 1:
-            index = index[:first] + (slice(None),) * len(reduced) + index[first:]
+            index = index[:first] + (slice(None),) * len(axes) + index[first:]
         block, buffer = x[index], room(out, index, dtype)
         if function == LOGSUMEXP or is_direct(block, dtype):
             source = read(x, index, dtype)

@@ -13,18 +13,8 @@ from numba.extending import lower_builtin, models, register_model
 
 from .values import INT64, Address, Value, builder, llvm_type, writing_to
 
-_NUMBA = {
-    str(llvm_type(kind)): kind
-    for kind in (
-        types.boolean,
-        types.int8,
-        types.int16,
-        types.int32,
-        types.int64,
-        types.float32,
-        types.float64,
-    )
-}
+_ELEMENTS = types.boolean, types.int8, types.int16, types.int32, types.int64, types.float32, types.float64
+_NUMBA = {str(llvm_type(kind)): kind for kind in _ELEMENTS}
 
 
 class VectorType(types.Type):
@@ -121,9 +111,8 @@ def _register(function: Any, patterns: list[tuple[Any, ...]]) -> None:
         context = cpu_target.target_context
         draft = ir.Function(ir.Module(), context.call_conv.get_function_type(types.none, kinds), "draft")
         with writing_to(ir.IRBuilder(draft.append_basic_block())):
-            return _numba_type(
-                run(context, kinds, context.call_conv.decode_arguments(builder(), kinds, draft))
-            )
+            arguments = context.call_conv.decode_arguments(builder(), kinds, draft)
+            return _numba_type(run(context, kinds, arguments))
 
     def matches(kinds: Any, pattern: tuple[Any, ...]) -> bool:
         return pattern is _ANYTHING or (len(kinds) == len(pattern) and all(map(isinstance, kinds, pattern)))

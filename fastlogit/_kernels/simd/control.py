@@ -38,10 +38,8 @@ def either(condition: Value, likely: bool | None = None) -> Any:
 def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     """`for i in loop(start, stop):` emits a loop that LLVM neither unrolls nor vectorises again."""
     module = builder().module
-    with cgutils.for_range_slice(builder(), *(coerce(n, INT64).ir for n in (start, stop, step))) as (
-        index,
-        _,
-    ):
+    bounds = [coerce(bound, INT64).ir for bound in (start, stop, step)]
+    with cgutils.for_range_slice(builder(), *bounds) as (index, _):
         yield Value(index)
         last_block = builder().block
     options = [module.add_metadata(["llvm.loop.disable_nonforced"])]

@@ -93,12 +93,8 @@ def store_part(pointer: Address, used: Value, vector: Value) -> None:
                     store(pointer + lane, load(spilled + lane, count))
             with when(unmasked < used):
                 rest = load(spilled + unmasked, count)
-                arguments = (
-                    _vector_pointer(pointer + unmasked, count),
-                    INT32(1),
-                    _first(used - unmasked, rest),
-                )
-                call(f"llvm.masked.store.{rest.suffix}.p0", ir.VoidType(), rest.ir, *arguments)
+                place, mask = _vector_pointer(pointer + unmasked, count), _first(used - unmasked, rest)
+                call(f"llvm.masked.store.{rest.suffix}.p0", ir.VoidType(), rest.ir, place, INT32(1), mask)
 
 
 def decode(location: Value, dtype: np.dtype, element: ir.Type, count: int = 0) -> Value:
@@ -129,7 +125,7 @@ def _flattened(argument: Any) -> list[ir.Value]:
 
 @emitter
 def invoke(location: Value, *arguments: Any) -> None:
-    """Call separately compiled code that returns nothing, by Numba's convention. None is a static argument."""
+    """Call separately compiled code that returns nothing. None stands for a static argument."""
     unused = stack(location, 1).ir
     values = [unused, unused, *_flattened(arguments)]
     signature = ir.FunctionType(INT32, [value.type for value in values])
@@ -153,6 +149,5 @@ def gather(pointer: Address, offsets: Value) -> Value:
 def prefetch(location: Address | Value) -> None:
     """Start to fetch a cache line, given a pointer or a byte address. Any address is safe."""
     cast = builder().bitcast if isinstance(location, Address) else builder().inttoptr
-    call(
-        "llvm.prefetch.p0", ir.VoidType(), cast(location.ir, BYTE.as_pointer()), INT32(0), INT32(2), INT32(1)
-    )
+    line = cast(location.ir, BYTE.as_pointer())
+    call("llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(2), INT32(1))  # to read, into L2, as data

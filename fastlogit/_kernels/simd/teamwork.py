@@ -52,9 +52,8 @@ def _idle(polls: Variable) -> None:
 def _run_a_part(board: Address) -> None:
     unclaimed = _read(board + UNCLAIMED)
     with when(unclaimed > 0), when(_swap(board + UNCLAIMED, unclaimed, unclaimed - 1)):
-        builder().call(
-            builder().inttoptr(board[RUNNER].ir, _RUNNER.as_pointer()), [board[FRAME].ir, unclaimed.ir]
-        )
+        runner = builder().inttoptr(board[RUNNER].ir, _RUNNER.as_pointer())
+        builder().call(runner, [board[FRAME].ir, unclaimed.ir])
         _add(board + UNFINISHED, -1)
 
 
@@ -114,11 +113,8 @@ def fork(team: tuple[Value, Value, Value], count: Value, multiple: Any = 1) -> t
         runner, frame_address = _runner_for(kernel, layout), address(Address(frame, BYTE))
         with either(_swap(board + TAKEN, 0, 1)) as (free, busy):
             with free:
-                board[RUNNER], board[FRAME], board[UNFINISHED] = (
-                    address(Address(runner, BYTE)),
-                    frame_address,
-                    parts,
-                )
+                board[RUNNER] = address(Address(runner, BYTE))
+                board[FRAME], board[UNFINISHED] = frame_address, parts
                 _publish(board + UNCLAIMED, parts)
                 polls = Variable(parts * 0)
                 for _ in loop_while(lambda: _read(board + UNFINISHED) > 0):
@@ -130,8 +126,5 @@ def fork(team: tuple[Value, Value, Value], count: Value, multiple: Any = 1) -> t
                     builder().call(runner, [frame_address.ir, (parts - done).ir])
         _return_sum(results, parts)
     units = (count + multiple - 1) // multiple
-    return (
-        part,
-        minimum(units * part // parts * multiple, count),
-        minimum(units * (part + 1) // parts * multiple, count),
-    )
+    start, stop = (minimum(units * edge // parts * multiple, count) for edge in (part, part + 1))
+    return part, start, stop

@@ -120,27 +120,22 @@ def bits_of(element: ir.Type) -> int:
     return getattr(element, "width", None) or (32 if isinstance(element, ir.FloatType) else 64)
 
 
+def _cast_name(value: Value, element: ir.Type) -> str:
+    grows, to_float = bits_of(element) > value.bits, not isinstance(element, ir.IntType)
+    if value.is_float:
+        return ("fpext" if grows else "fptrunc") if to_float else "fptosi"
+    if value.bits == 1:
+        return "uitofp" if to_float else "zext"
+    return "sitofp" if to_float else "sext" if grows else "trunc"
+
+
 def coerce(value: Any, element: ir.Type, lanes: int = 0) -> Value:
     """`value`, a Python number or a Value, converted to `element` and repeated over `lanes`."""
     if not isinstance(value, Value):
         number = ir.Constant(element, value if isinstance(element, ir.IntType) else float(value))
         return Value(ir.Constant(ir.VectorType(element, lanes), [number] * lanes) if lanes else number)
     if value.element != element:
-        grows = bits_of(element) > value.bits
-        if isinstance(element, ir.IntType):
-            cast = (
-                "fptosi"
-                if value.is_float
-                else "trunc"
-                if not grows
-                else "zext"
-                if value.bits == 1
-                else "sext"
-            )
-        else:
-            cast = "fpext" if grows else "fptrunc"
-            cast = cast if value.is_float else "uitofp" if value.bits == 1 else "sitofp"
-        value = Value(getattr(builder(), cast)(value.ir, value.shaped(element)))
+        value = Value(getattr(builder(), _cast_name(value, element))(value.ir, value.shaped(element)))
     if lanes and not value.lanes:
         single = builder().insert_element(ir.VectorType(element, 1)(ir.Undefined), value.ir, INT32(0))
         return Value(builder().shuffle_vector(single, single, ir.VectorType(INT32, lanes)([0] * lanes)))
