@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._descent import Decay, Descent, Penalty, as_decay
 from .._design import Design
-from .._inputs.arrays import INDEX, as_numbers, check_number, working_dtype
+from .._inputs.arrays import DOUBLE, INDEX, SINGLE, as_numbers, check_number, working_dtype
 from .._inputs.matrices import as_matrix, used_columns
 from .._inputs.targets import as_row_weights, as_target, check_indices
 from .._samples import Block, blocks_of
@@ -31,18 +31,20 @@ def loss_and_grad(
     rows, offsets = _parameters(coef, intercept, X.shape[-1])
     shards = blocks_of(X, y, sample_weight).map(Block.indexed, len(rows))
     sums = shards.total(Shard.sums, rows, offsets, dtype)
+    if dtype == SINGLE and not 1e-20 < sums.weight < 1e20:  # float32 could not hold the weights' products
+        sums = shards.total(Shard.sums, rows, offsets, DOUBLE)
     if not sums.weight:
         raise ValueError("X has no rows, or every sample_weight is zero")
-    loss, gradient = sums.loss / sums.weight, np.multiply(sums.gradient[:, :-1], 1 / sums.weight, dtype=dtype)
+    loss, share = sums.loss / sums.weight, 1 / float(sums.weight)
     if not math.isfinite(loss):
         _check_parameters(rows, offsets)
         raise ValueError(f"the scores overflow {dtype}: scale X or coef down")
+    gradient = np.asarray(sums.gradient[:, :-1] * share, dtype)
     if l2:
         loss += l2 / 2 * float(np.einsum("kd,kd", rows, rows, dtype=float, casting="same_kind"))
         gradient += l2 * rows
-    if intercept is None:
-        return loss, gradient.reshape(coef.shape), None
-    return loss, gradient.reshape(coef.shape), np.multiply(sums.gradient[:, -1], 1 / sums.weight, dtype=dtype)
+    of_intercept = None if intercept is None else np.asarray(sums.gradient[:, -1] * share, dtype)
+    return loss, gradient.reshape(coef.shape), of_intercept
 
 
 def sgd_epoch(
@@ -78,8 +80,12 @@ def sgd_epoch(
     except ValueError:
         _check_parameters(rows, offsets)
         raise
-    if narrow is not X and descent.decayed != 1:
-        rows *= descent.decayed
+    decayed = 1.0 if narrow is X else descent.decayed  # for the columns that the descent left out
+    _check_storable(descent.intercept, 1.0, offsets.dtype)
+    if abs(decayed) > 1:
+        _check_storable(rows, decayed, rows.dtype)
+    if decayed != 1:
+        rows *= decayed
     rows[:, columns] = descent.coef
     if intercept is not None:
         offsets[...] = descent.intercept
@@ -102,6 +108,11 @@ def _parameters(coef: np.ndarray, intercept: Any, columns: int) -> tuple[np.ndar
 def _check_parameters(coef: np.ndarray, intercept: np.ndarray) -> None:
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         raise ValueError("coef or intercept contains NaN or infinity")
+
+
+def _check_storable(values: np.ndarray, factor: float, dtype: np.dtype) -> None:
+    if not max(float(abs(values).max()), 1) * abs(factor) <= float(np.finfo(dtype).max):
+        raise ValueError(f"the steps overflowed {dtype}: lower learning_rate or l2")
 
 
 def _check_updatable(array: Any, name: str) -> None:
