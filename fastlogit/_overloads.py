@@ -75,11 +75,8 @@ def _room(source: Any, shape: Any, out: Any) -> Any:
 def _room_overload(source, shape, out):
     if _absent(out):
         return lambda source, shape, out: np.empty(source.size, source.dtype)
-    if not isinstance(out, types.Array) or (out.dtype, out.ndim, out.mutable) != (
-        source.dtype,
-        len(shape),
-        True,
-    ):
+    is_writable = isinstance(out, types.Array) and out.mutable
+    if not is_writable or (out.dtype, out.ndim) != (source.dtype, len(shape)):
         raise TypingError(f"out must be a writable {len(shape)}-D array of {source.dtype}, not {out}")
 
     def room(source, shape, out):

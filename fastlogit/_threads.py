@@ -3,9 +3,9 @@
 import math
 import operator
 import os
+import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,7 @@ WORTH_A_PART = 2_500
 LONG_PART = 100_000  # above this, finer parts even out a slow or late thread
 LONGEST_CALL = 200_000_000  # compiled code ignores Ctrl-C, so a fit makes no longer call
 PATIENCE = 10_000  # polls, about 0.3 ms, before an idle helper goes to sleep
+CGROUPS = Path("/sys/fs/cgroup")
 
 _chosen: int | None = None
 
@@ -36,42 +37,54 @@ def _cpu_quota() -> float:
     """The container's share of processors, from cgroups version 2 or 1."""
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", n).read_text() for n in names).split())
+            quota, period = map(int, " ".join((CGROUPS / name).read_text() for name in names).split())
             if quota > 0:
                 return math.ceil(quota / period)
     return math.inf
 
 
+def _limit_in(variable: str) -> float:
+    text = os.environ.get(variable, "").split(",")[0].strip()  # OpenMP allows one for each level of nesting
+    return int(text) if text.isdecimal() and int(text) else math.inf
+
+
 @cache
 def _default() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    settings = [os.environ.get(name, "").split(",")[0] for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")]
-    return int(min(cores, _cpu_quota(), *(int(text) for text in settings if text.isdigit() and int(text))))
+    return int(min(cores, _cpu_quota(), _limit_in("NUMBA_NUM_THREADS"), _limit_in("OMP_NUM_THREADS")))
 
 
 class _Crew:
-    """Helper threads, and the board on which they look for work."""
+    """Helper threads, and the board on which they look for work.
+
+    They are daemons: the interpreter would wait for ever to join one that a user's own daemon keeps busy.
+    """
 
     def __init__(self, helpers: int) -> None:
         self._board = np.zeros(BOARD_SIZE, np.int64)
         self.board_address = self._board.ctypes.data
-        self.asleep = list(range(helpers))  # a list, for its atomic pop and append
+        self.asleep: list[Callable[[], None]] = [self._hire] * helpers  # pop and append are atomic
         self.calls = 0
-        self._pool = ThreadPoolExecutor(helpers, thread_name_prefix="fastlogit")
         self._stand_by = stand_by[()]
 
     def wake(self, count: int) -> None:
-        # IndexError: all are awake. RuntimeError: the interpreter is exiting, and the caller works alone.
+        # IndexError: all are awake. RuntimeError: no thread can start, and the caller works alone.
         with suppress(IndexError, RuntimeError):
             for _ in range(count):
-                self._pool.submit(self._serve, self.asleep.pop())
+                self.asleep.pop()()
 
-    def _serve(self, helper: int) -> None:
-        served = None
-        while served != self.calls:  # a call that came as this helper waited for the GIL took it for awake
-            served = self.calls
-            self._stand_by(self.board_address, PATIENCE)
-        self.asleep.append(helper)
+    def _hire(self) -> None:
+        if not sys.is_finalizing():  # where `start` would never return
+            threading.Thread(target=self._serve, name="fastlogit", daemon=True).start()
+
+    def _serve(self) -> None:
+        alarm = threading.Lock()
+        while alarm.acquire():
+            served = None
+            while served != self.calls:  # a call that came as this one waited for the GIL took it for awake
+                served = self.calls
+                self._stand_by(self.board_address, PATIENCE)
+            self.asleep.append(alarm.release)
 
 
 _crews: dict[int, _Crew] = {}

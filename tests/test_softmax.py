@@ -316,5 +316,9 @@ def test_a_long_float32_line_is_summed_accurately(rng):
 
 
 def test_more_than_2_to_the_31_elements():
-    x = np.broadcast_to(np.arange(2**16, dtype=np.float32) % 2, (2**15 + 1, 2**16))
-    assert_allclose(logsumexp(x, None), math.log(x.size / 2 * (1 + math.e)), rtol=1e-6)
+    try:
+        x = np.zeros((2**15 + 1, 2**16), np.float32)  # pages that are never written cost no memory
+    except MemoryError:
+        pytest.skip("cannot reserve the address space")
+    x[-1, -1] = 22
+    assert_allclose(logsumexp(x, None), math.log(x.size - 1 + math.exp(22)), rtol=2e-7)

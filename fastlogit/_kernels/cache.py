@@ -13,18 +13,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 import numba
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
+
+from .simd.target import LLVMLITE_VERSION
 
 _SOURCES = Path(__file__).parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def _stamp() -> str:
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.__version__}".encode())
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {LLVMLITE_VERSION}".encode())
     for source in sorted(_SOURCES.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()

@@ -49,6 +49,8 @@ class Kernel(dict[Any, Any]):
         return tuple(numba_type(hint, *parts) for hint in hints)
 
     def _compiled(self, key: Any, **flags: bool) -> Any:
+        if numba.config.DISABLE_JIT:
+            raise RuntimeError("fastlogit's kernels exist only as compiled code: unset NUMBA_DISABLE_JIT")
         dispatcher = numba.njit(self.function, **flags, **_FLAGS)
         dispatcher._cache = KernelCache(self.function.__name__)
         dispatcher.compile(self.signature(key))
