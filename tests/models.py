@@ -37,9 +37,8 @@ def unsorted_and_repeated(X):
     """Each row holds half of its entries, and then the other half, backwards."""
     indices = [np.concatenate([found, found[::-1]]) for found in map(np.flatnonzero, X)]
     values = np.concatenate([row[found] / 2 for row, found in zip(X, indices, strict=True)])
-    return scipy.sparse.csr_array(
-        (values, np.concatenate(indices), np.cumsum([0, *map(len, indices)])), X.shape
-    )
+    indptr = np.cumsum([0, *map(len, indices)])
+    return scipy.sparse.csr_array((values, np.concatenate(indices), indptr), X.shape)
 
 
 SPARSE = {

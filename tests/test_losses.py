@@ -303,9 +303,8 @@ def test_an_ignored_row_is_as_if_deleted(shape, filling, by_weight, rng):
     weights = options.pop("sample_weight")
     expected = cross_entropy_and_grad(logits[1:], labels[1:], sample_weight=weights[1:], **options)
     logits[0], labels[0], weights[0] = (filling, 0, 0) if by_weight else (filling, -100, 1)
-    loss, gradient = cross_entropy_and_grad(
-        logits, labels, sample_weight=weights, ignore_index=-100, **options
-    )
+    options |= {"sample_weight": weights, "ignore_index": -100}
+    loss, gradient = cross_entropy_and_grad(logits, labels, **options)
     assert_allclose(loss, expected[0], rtol=1e-14)
     assert_allclose(gradient[1:], expected[1], rtol=1e-13)
     assert not gradient[0].any()

@@ -129,9 +129,8 @@ def test_forms_of_a_binary_model(rng):
     for target in y, y.astype(bool), y.astype(float), rng.random(50), np.eye(2)[y]:
         check(X, target, coef, intercept, l2=0.3)
         check(X, target, coef[0], l2=0.3)
-    assert (
-        loss_and_grad(X.tolist(), y[:, None], coef[0].tolist(), 0.5)[0] == loss_and_grad(X, y, coef, [0.5])[0]
-    )
+    from_lists = loss_and_grad(X.tolist(), y[:, None].tolist(), coef[0].tolist(), 0.5)
+    assert from_lists[0] == loss_and_grad(X, y, coef, [0.5])[0]
 
 
 @each_model

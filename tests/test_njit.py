@@ -54,9 +54,8 @@ def test_float32_in_any_layout(rng):
 
 
 def test_integers_and_three_axes():
-    check(
-        njit(lambda x: (softmax(x, 1, temperature=2), sigmoid(x))), np.arange(24, dtype="u1").reshape(2, 3, 4)
-    )
+    x = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
+    check(njit(lambda x: (softmax(x, 1, temperature=2), sigmoid(x))), x)
 
 
 @pytest.mark.parametrize("x", [0.25, 40.0, -800.0, inf, nan, np.float32(0.3), 1, True])

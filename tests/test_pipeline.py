@@ -48,9 +48,8 @@ def start(code, root=PACKAGE.parent, prelude=PRELUDE, **settings):
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     environment |= {name: str(value) for name, value in settings.items()} | {"PYTHONPATH": str(root)}
     command = [sys.executable, "-P", "-c", prelude + textwrap.dedent(code)]
-    return subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, env=environment, stdout=pipe, stderr=pipe, text=True)
 
 
 def output_of(process):
