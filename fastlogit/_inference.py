@@ -4,15 +4,16 @@ import numpy as np
 
 from ._design import Design
 from ._inputs.arrays import DOUBLE
+from ._inputs.frames import column_labels
 from ._kernels.model import PROBABILITIES
 from ._linalg import Cholesky, add_matmul, symmetric
-from ._objective import Data, Objective
+from ._objective import Data, Objective, Point
 from ._samples import Samples
 from ._shard import Shard
 from ._solvers.curvature import centred, loss_hessian
-from ._solvers.descent import descend
+from ._solvers.descent import Solution, descend
 from ._solvers.separation import separating_columns
-from ._summary import Summary, column_labels
+from ._summary import Summary
 
 MOST_PARAMETERS = 10_000  # their covariance alone takes 800 MB
 COLLINEAR = 1e-11  # an eigenvalue of the columns' correlation matrix
@@ -26,62 +27,75 @@ def infer(
     """`multipliers` are the class weights, which count as sampling weights."""
     data, classes, names = objective.data, samples.classes, column_labels(samples.names, samples.columns)
     if start.size > MOST_PARAMETERS:
-        raise ValueError(
-            f"a summary takes up to {MOST_PARAMETERS:,} parameters, but this model has {start.size:,}"
-        )
-    if not data.class_weights.all():
-        raise ValueError(
-            f"classes {classes[data.class_weights == 0]} have no weight, so no odds: drop their rows"
-        )
-    solution = descend(objective, start, POLISH, 100, lambda _: None, newton=True)
-    if (columns := separating_columns(objective, solution)) is not None:
-        raise ValueError(
-            f"separation along {[names[j] for j in columns]}: no finite coefficients are best, so they have no "
-            "standard errors. Drop or merge those columns"
-        )
-    point = objective.at(solution.theta, grams=True)
-    _check_collinearity(symmetric(point.grams.sum(0)), objective, names)
-    if not solution.gap < 1e-10:
-        raise ValueError(f"the fit stops {solution.gap:.2g} short of an optimum, as it does near separation")
-
+        raise ValueError(f"a summary takes up to {MOST_PARAMETERS:,} parameters, not {start.size:,}")
+    if len(empty := classes[data.class_weights == 0]):
+        raise ValueError(f"classes {empty} have no weight, so no odds: drop their rows")
+    point = _optimum(objective, start, names)
     others = np.delete(np.arange(len(classes)), reference)
     terms = np.roll(np.arange(objective.size), 1)[0 if data.fit_intercept else 1 :]
-
-    def matrix(grams: np.ndarray) -> np.ndarray:
-        blocks = loss_hessian(centred(symmetric(grams), objective.mean), objective.pairs, others)
-        return np.ascontiguousarray(blocks[:, terms][..., terms]).reshape(len(others) * len(terms), -1)
-
-    covariance = Cholesky(matrix(point.grams * objective.weight)[None]).solve(
-        np.eye(len(others) * len(terms))
+    meat = (
+        data.shards.total(_residual_grams, point.theta, objective.pairs, multipliers) if is_robust else None
     )
-    if is_robust:
-        meat = matrix(data.shards.total(_residual_grams, solution.theta, objective.pairs, multipliers))
-        covariance = add_matmul(
-            np.zeros_like(meat), add_matmul(np.zeros_like(meat), covariance, meat), covariance
-        )
-    if data.fit_intercept:  # so far it is that of the score at the columns' means
-        blocks, centre = covariance.reshape(2 * (len(others), len(terms))), data.shift + objective.mean[:-1]
-        blocks[:, 0] -= np.einsum("j,kjlm->klm", centre, blocks[:, 1:])
-        blocks[..., 0] -= np.einsum("j,kmlj->kml", centre, blocks[..., 1:])
 
-    theta = np.column_stack(objective.to_model(solution.theta))
+    theta = np.column_stack(objective.to_model(point.theta))
     theta = np.vstack([0 * theta, theta]) if len(theta) == 1 else theta
     return Summary(
         terms=["intercept"] * data.fit_intercept + names,
         classes=classes[others],
         reference_class=classes.tolist()[reference],
         coef=(theta[others] - theta[reference])[:, terms],
-        covariance=covariance,
+        covariance=_covariance(objective, point.grams * objective.weight, meat, others, terms),
         cov_type="robust" if is_robust else "classical",
         confidence=confidence,
-        n_obs=objective.weight
-        if multipliers is None
-        else samples.shards.total(Shard.class_totals, len(classes)).sum(),
+        n_obs=objective.weight if multipliers is None else float(np.sum(data.class_weights / multipliers)),
         log_likelihood=-point.value * objective.weight,
         null_log_likelihood=-_null_loss(objective) * objective.weight,
         lr_df=len(others) * samples.columns,
         is_likelihood=multipliers is None,
     )
+
+
+def _polished(objective: Objective, start: np.ndarray) -> Solution:
+    return descend(objective, start, POLISH, 100, lambda _: None, newton=True)
+
+
+def _optimum(objective: Objective, start: np.ndarray, names: list[str]) -> Point:
+    """The optimum with its curvature, if there is one and only one."""
+    solution = _polished(objective, start)
+    if (columns := separating_columns(objective, solution)) is not None:
+        raise ValueError(
+            f"separation along {[names[j] for j in columns]}: no finite coefficients are best, "
+            "so they have no standard errors. Drop or merge those columns"
+        )
+    point = objective.at(solution.theta, grams=True)
+    _check_collinearity(symmetric(point.grams.sum(0)), objective, names)
+    if not solution.gap < 1e-10:
+        raise ValueError(f"the fit stops {solution.gap:.2g} short of an optimum, as it does near separation")
+    return point
+
+
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return add_matmul(np.zeros_like(a), a, b)
+
+
+def _covariance(
+    objective: Objective, bread: np.ndarray, meat: np.ndarray | None, classes: np.ndarray, terms: np.ndarray
+) -> np.ndarray:
+    """The inverse Hessian, or with `meat` the sandwich. Both come as Gram matrices for each pair of classes."""
+    data, size = objective.data, len(classes) * len(terms)
+
+    def matrix(grams: np.ndarray) -> np.ndarray:
+        blocks = loss_hessian(centred(symmetric(grams), objective.mean), objective.pairs, classes)
+        return np.ascontiguousarray(blocks[:, terms][..., terms]).reshape(size, size)
+
+    covariance = Cholesky(matrix(bread)[None]).solve(np.eye(size))
+    if meat is not None:
+        covariance = _product(_product(covariance, matrix(meat)), covariance)
+    if data.fit_intercept:  # so far it is that of the score at the columns' means
+        blocks, centre = covariance.reshape(2 * (len(classes), len(terms))), data.shift + objective.mean[:-1]
+        blocks[:, 0] -= np.einsum("j,kjlm->klm", centre, blocks[:, 1:])
+        blocks[..., 0] -= np.einsum("j,kmlj->kml", centre, blocks[..., 1:])
+    return covariance
 
 
 def _check_collinearity(gram: np.ndarray, objective: Objective, names: list[str]) -> None:
@@ -92,18 +106,17 @@ def _check_collinearity(gram: np.ndarray, objective: Objective, names: list[str]
     scale = 1 / np.sqrt(np.where(is_flat, np.inf, scatter.diagonal()))
     values, vectors = np.linalg.eigh(scatter * scale * scale[:, None])
     is_involved = np.linalg.norm(vectors[:, values < COLLINEAR], axis=1) > 1e-4
-    if is_involved.any():
+    if involved := [names[j] for j in np.flatnonzero(is_involved)]:
         raise ValueError(
-            f"collinear columns: {[name for name, bad in zip(names, is_involved, strict=True) if bad]} cannot be told "
-            "apart from each other or from a constant. Drop a column of each such group, such as one level of a "
-            "one-hot block, and refit"
+            f"collinear columns: {involved} cannot be told apart from each other or from a constant. "
+            "Drop a column of each such group, such as one level of a one-hot block, and refit"
         )
 
 
 def _residual_grams(
     shard: Shard, theta: np.ndarray, pairs: np.ndarray, multipliers: np.ndarray | None
 ) -> np.ndarray:
-    """The sandwich's filling, in the form of the Hessian's Grams. A sampling weight counts twice, a repeat once."""
+    """The sandwich's filling. A sampling weight counts twice in it, and a repeat once."""
     classes, total = max(len(theta), 2), np.zeros((len(pairs), theta.shape[1], theta.shape[1]))
     for _, part in shard.chunks(len(pairs)):
         targets = part.weighted_targets(classes)
@@ -126,4 +139,4 @@ def _null_loss(objective: Objective) -> float:
         return float(-shares @ np.log(shares) if data.fit_intercept else np.log(len(shares)))
     data = Data.of(data.shards.map(_without_columns), len(data.class_weights), data.fit_intercept)
     null = Objective(data, np.ones(1), np.zeros(1), objective.outputs)
-    return descend(null, null.start(), POLISH, 100, lambda _: None, newton=True).value
+    return _polished(null, null.start()).value

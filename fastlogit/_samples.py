@@ -6,8 +6,9 @@ import numpy as np
 
 from ._design import Design
 from ._inputs.arrays import is_lazy
-from ._inputs.labels import Labels, as_labels, class_multipliers
-from ._inputs.matrices import as_matrix, column_names
+from ._inputs.frames import column_names
+from ._inputs.labels import Labels, as_labels, balancing_multipliers, class_multipliers
+from ._inputs.matrices import as_matrix
 from ._inputs.targets import as_offsets, as_row_weights, as_target, check_length
 from ._shard import LocalShards, Shard, Shards
 
@@ -38,9 +39,8 @@ class Block(NamedTuple):
             )
         labels = as_labels(self.y, self.first_row)
         check_length(labels.target, design.rows, "y")
-        return _Labelled(
-            design, labels, as_row_weights(self.sample_weight, design.rows, self.first_row), self.offset
-        )
+        weights = as_row_weights(self.sample_weight, design.rows, self.first_row)
+        return _Labelled(design, labels, weights, self.offset)
 
 
 class _Labelled(NamedTuple):
@@ -49,8 +49,8 @@ class _Labelled(NamedTuple):
     weights: np.ndarray | None
     offset: Any
 
-    def contents(self) -> list[tuple[np.ndarray, int]]:
-        return [(self.labels.values, self.design.columns)]
+    def contents(self) -> list[tuple[np.ndarray, int, bool]]:
+        return [(self.labels.values, self.design.columns, self.design.is_sparse)]
 
     def shard(self, classes: np.ndarray) -> Shard:
         offsets = as_offsets(self.offset, self.design.rows, outputs_for(classes), self.design.first_row)
@@ -65,7 +65,8 @@ def outputs_for(classes: np.ndarray) -> int:
 def blocks_of(X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Shards:
     if not is_lazy(X):
         return LocalShards(Block(X, y, sample_weight, offset))
-    from ._dask import DaskShards, aligned_blocks
+    from ._dask import DaskShards
+    from ._partitions import aligned_blocks
 
     return DaskShards(aligned_blocks(Block, X, y=y, sample_weight=sample_weight, offset=offset))
 
@@ -75,6 +76,7 @@ class Samples(NamedTuple):
     classes: np.ndarray
     columns: int
     names: np.ndarray | None
+    is_sparse: bool
 
     @classmethod
     def of(
@@ -82,17 +84,22 @@ class Samples(NamedTuple):
     ) -> "Samples":
         """`classes` defaults to the labels in y."""
         blocks = blocks_of(X, y, sample_weight, offset).map(Block.labelled)
-        labels, columns = zip(*blocks.total(_Labelled.contents), strict=True)
+        labels, columns, are_sparse = zip(*blocks.total(_Labelled.contents), strict=True)
         if classes is None:
             classes = labels[0] if len(labels) == 1 else as_labels(np.concatenate(labels)).values
         if len(classes) < 2:
             raise ValueError(f"a classifier needs at least 2 classes, but there is only 1 class: {classes}")
-        return cls(blocks.map(_Labelled.shard, classes), classes, columns[0], column_names(X))
+        return cls(
+            blocks.map(_Labelled.shard, classes), classes, columns[0], column_names(X), any(are_sparse)
+        )
+
+    def class_totals(self) -> np.ndarray:
+        return self.shards.total(Shard.class_totals, len(self.classes))
 
     def multipliers(self, class_weight: Any) -> np.ndarray:
-        return class_multipliers(
-            class_weight, self.classes, self.shards.total(Shard.class_totals, len(self.classes))
-        )
+        if isinstance(class_weight, str) and class_weight == "balanced":
+            return balancing_multipliers(self.class_totals())
+        return class_multipliers(class_weight, self.classes)
 
     def weighted(self, class_weight: Any) -> "Samples":
         if class_weight is None:

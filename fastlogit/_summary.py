@@ -2,14 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import special
-
-
-def column_labels(names: np.ndarray | None, columns: int) -> list[str]:
-    return [f"x{j}" for j in range(columns)] if names is None else list(names)
 
 
 def _printable(label: Any) -> str:
@@ -18,9 +15,9 @@ def _printable(label: Any) -> str:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Summary:
-    """Each array has a row for each of `classes`, contrasted with `reference_class`, and a column for each term.
+    """Arrays have a row for each of `classes`, contrasted with `reference_class`, and a column for each term.
 
-    With class weights the likelihood is only a stand-in, so `aic`, `bic` and the likelihood-ratio test are NaN.
+    With class weights there is no true likelihood, so `aic`, `bic` and the likelihood-ratio test are NaN.
     """
 
     __module__ = "fastlogit"
@@ -53,10 +50,8 @@ class Summary:
     @property
     def conf_int(self) -> np.ndarray:
         """The coefficients' lower and upper limits, on a last axis."""
-        return self.coef[..., None] + self.std_err[..., None] * special.ndtri((1 + self.confidence) / 2) * [
-            -1,
-            1,
-        ]
+        reach = self.std_err * special.ndtri((1 + self.confidence) / 2)
+        return np.stack([self.coef - reach, self.coef + reach], axis=-1)
 
     @property
     def odds_ratio(self) -> np.ndarray:
@@ -78,9 +73,8 @@ class Summary:
 
     @property
     def lr_statistic(self) -> float:
-        return (
-            max(2 * (self.log_likelihood - self.null_log_likelihood), 0.0) if self.is_likelihood else math.nan
-        )
+        gain = self.log_likelihood - self.null_log_likelihood
+        return max(2 * gain, 0.0) if self.is_likelihood else math.nan
 
     @property
     def lr_p_value(self) -> float:
@@ -98,33 +92,33 @@ class Summary:
         index = pandas.MultiIndex.from_product([self.classes, self.terms], names=["class", "term"])
         return pandas.DataFrame({name: values.ravel() for name, values in self._columns().items()}, index)
 
-    def __repr__(self) -> str:
-        columns, lines = self._columns(), []
-        tables = [
-            [["", *columns]]
-            + [
-                [_printable(term), *(f"{values[k, j]:.5g}" for values in columns.values())]
-                for j, term in enumerate(self.terms)
-            ]
-            for k in range(len(self.classes))
-        ]
-        widths = [max(len(row[i]) for table in tables for row in table) for i in range(len(columns) + 1)]
-        for label, table in zip(self.classes.tolist(), tables, strict=True):
-            lines.append(f"{_printable(label)} against {_printable(self.reference_class)}")
-            lines += [
-                "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
-            ]
-            lines.append("")
-        lines.append(
-            f"{self.n_obs:,.10g} observations; {self.cov_type} errors; {100 * self.confidence:g}% intervals"
-        )
-        lines.append(
+    def _cells(self, contrast: int) -> list[list[str]]:
+        columns = self._columns()
+        rows = zip(self.terms, *(values[contrast] for values in columns.values()), strict=True)
+        body = [[_printable(term), *(f"{value:.5g}" for value in values)] for term, *values in rows]
+        return [["", *columns], *body]
+
+    def _footer(self) -> list[str]:
+        lines = [
+            f"{self.n_obs:,.10g} observations; {self.cov_type} errors; {100 * self.confidence:g}% intervals",
             f"log-likelihood {self.log_likelihood:.4f}; null {self.null_log_likelihood:.4f}; "
-            f"McFadden's R-squared {self.pseudo_r2:.4f}"
-        )
+            f"McFadden's R-squared {self.pseudo_r2:.4f}",
+        ]
         if self.is_likelihood:
             lines.append(
                 f"AIC {self.aic:.2f}; BIC {self.bic:.2f}; likelihood ratio {self.lr_statistic:.2f} "
                 f"on {self.lr_df} degrees of freedom, p = {self.lr_p_value:.3g}"
             )
-        return "\n".join(lines)
+        return lines
+
+    def __repr__(self) -> str:
+        tables = [self._cells(contrast) for contrast in range(len(self.classes))]
+        first, *widths = (max(map(len, column)) for column in zip(*chain(*tables), strict=True))
+        lines = []
+        for label, table in zip(self.classes.tolist(), tables, strict=True):
+            lines.append(f"{_printable(label)} against {_printable(self.reference_class)}")
+            lines += [
+                "  ".join([term.ljust(first), *map(str.rjust, cells, widths)]) for term, *cells in table
+            ]
+            lines.append("")
+        return "\n".join(lines + self._footer())

@@ -10,6 +10,7 @@ import numpy as np
 SINGLE, DOUBLE, INDEX = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 # What a kernel takes for an argument that was left out.
 NOTHING = {(dtype, n): np.empty((0,) * n, dtype) for dtype in (SINGLE, DOUBLE, INDEX) for n in (1, 2, 3)}
+LARGEST_WEIGHT = 1e300
 
 
 def is_sparse(x: Any) -> bool:
@@ -73,15 +74,19 @@ def spelled(index: tuple[int, ...], first_row: int = 0) -> str:
     return ", ".join(map(str, (index[0] + first_row, *index[1:])))
 
 
+def entry(array: np.ndarray, name: str, index: tuple[int, ...], first_row: int = 0) -> str:
+    """Such as "y[3, 0] is -1"."""
+    return f"{name}[{spelled(index, first_row)}] is {np.atleast_1d(array)[index]}"
+
+
 def as_weights(weights: Any, name: str, first_row: int = 0) -> np.ndarray:
     weights = as_numbers(weights, name)
-    if weights.size and not (weights.min() >= 0 and weights.max() < math.inf):
-        index = first_where(lambda part: ~(np.isfinite(part) & (part >= 0)), weights) or ()
-        value = np.atleast_1d(weights)[index]
-        raise ValueError(
-            f"{name} must be finite and not negative, but {name}[{spelled(index, first_row)}] is {value}"
-        )
-    return weights
+    if not weights.size or (weights.min() >= 0 and float(weights.max()) <= LARGEST_WEIGHT):
+        return weights
+    if index := first_where(lambda part: ~(np.isfinite(part) & (part >= 0)), weights):
+        culprit = entry(weights, name, index, first_row)
+        raise ValueError(f"{name} must be finite and not negative, but {culprit}")
+    raise ValueError(f"{name} is too large to add up, at up to {weights.max():.3g}: scale it down")
 
 
 def check_number(value: Any, name: str, lowest: float, highest: float = math.inf, ends: str = "[)") -> float:

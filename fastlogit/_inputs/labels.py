@@ -61,9 +61,16 @@ def as_labels(y: Any, first_row: int = 0) -> Labels:
 
 def _check_present(is_missing: np.ndarray, first_row: int) -> None:
     if is_missing.any():
-        raise ValueError(
-            f"y contains NaN or a missing label at row {first_row + np.nonzero(is_missing)[0][0]}"
-        )
+        row = first_row + np.nonzero(is_missing)[0][0]
+        raise ValueError(f"y contains NaN or a missing label at row {row}")
+
+
+def _check_whole(y: np.ndarray, first_row: int) -> None:
+    if index := first_where(lambda part: np.isinf(part) | (part != np.floor(part)), y):
+        culprit = f"row {first_row + index[0]} is {y[index]}"
+        if np.isinf(y[index]):
+            raise ValueError(f"y contains infinity: {culprit}")
+        raise ValueError(f"Unknown label type: y is continuous, not classes: {culprit}")
 
 
 def _factorized(y: np.ndarray, first_row: int) -> Labels:
@@ -73,15 +80,8 @@ def _factorized(y: np.ndarray, first_row: int) -> Labels:
         raise ValueError("Complex data not supported: y is complex")
     if y.dtype.kind in "fmM":
         _check_present(np.isnan(y), first_row)
-    if y.dtype.kind == "f" and (
-        index := first_where(lambda part: np.isinf(part) | (part != np.floor(part)), y)
-    ):
-        cause = (
-            "y contains infinity"
-            if np.isinf(y[index])
-            else "Unknown label type: y is continuous, not classes"
-        )
-        raise ValueError(f"{cause}: row {first_row + index[0]} is {y[index]}")
+    if y.dtype.kind == "f":
+        _check_whole(y, first_row)
     if y.dtype.kind in "iubf" and len(y):
         lowest, highest = int(y.min()), int(y.max())
         if lowest > -(2**53) and highest < min(lowest + len(y) + 256, 2**53):  # counting beats sorting
@@ -111,16 +111,18 @@ def _factorized_objects(y: np.ndarray, first_row: int) -> Labels:
         return _factorized(np.array(labels), first_row)
     values = sorted(distinct)
     positions = {label: position for position, label in enumerate(values)}
-    return Labels(
-        np.array(values, object), np.fromiter(map(positions.__getitem__, labels), INDEX, len(labels))
-    )
+    codes = np.fromiter(map(positions.__getitem__, labels), INDEX, len(labels))
+    return Labels(np.array(values, object), codes)
 
 
-def class_multipliers(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """What `class_weight` multiplies each class's weight by, given the classes' total sample weights."""
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        present = totals > 0
-        return np.where(present, totals.sum() / max(present.sum(), 1) / np.where(present, totals, 1), 1.0)
+def balancing_multipliers(totals: np.ndarray) -> np.ndarray:
+    """What gives the same total weight to each class that has any."""
+    present = totals > 0
+    return np.where(present, totals.sum() / max(present.sum(), 1) / np.where(present, totals, 1), 1.0)
+
+
+def class_multipliers(class_weight: Any, classes: np.ndarray) -> np.ndarray:
+    """A dict's weight for each class."""
     if not isinstance(class_weight, Mapping):
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict from label to weight, not {class_weight!r}"
@@ -129,6 +131,5 @@ def class_multipliers(class_weight: Any, classes: np.ndarray, totals: np.ndarray
     # A spare key is harmless when a fold lacks that class; beside a class without a weight, it is a slip.
     if (unknown := set(class_weight) - set(labels)) and set(labels) - set(class_weight):
         raise ValueError(f"class_weight names {sorted(unknown, key=str)}, but the classes are {labels}")
-    return np.array(
-        [check_number(class_weight.get(label, 1), f"class_weight[{label!r}]", 0) for label in labels]
-    )
+    weights = (check_number(class_weight.get(label, 1), f"class_weight[{label!r}]", 0) for label in labels)
+    return np.fromiter(weights, DOUBLE)

@@ -9,21 +9,15 @@ from .._kernels.checks import csr_faults
 from .._kernels.sparse import Csr
 from .._threads import team_for
 from .arrays import DOUBLE, INDEX, SINGLE, as_numbers, first_where, is_sparse
+from .frames import frame_values
 
 _NARROW_INDEX = np.dtype(np.int32)
 
 
-def column_names(X: Any) -> np.ndarray | None:
-    """A data frame's column names, if all of them are text."""
-    names = list(getattr(X, "columns", ()))
-    return np.array(names, object) if names and all(isinstance(name, str) for name in names) else None
-
-
 def as_matrix(X: Any) -> Any:
     """A 2-D NumPy array of numbers or a sound CSR array, sharing the caller's memory where it can."""
-    if hasattr(X, "sparse") and all(dtype.fill_value == 0 for dtype in X.dtypes):  # a frame of sparse columns
-        X = X.sparse.to_coo()
     if type(X) is not np.ndarray or X.dtype.kind not in "fiub":
+        X = frame_values(X) if hasattr(X, "columns") and hasattr(X, "dtypes") else X
         X = _as_csr(X) if is_sparse(X) else _as_dense(X)
     if X.ndim != 2:
         raise ValueError(
@@ -36,8 +30,6 @@ def as_matrix(X: Any) -> Any:
 
 
 def _as_dense(X: Any) -> np.ndarray:
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        X = _frame_values(X)
     try:
         return as_numbers(X, "X")
     except TypeError as error:
@@ -50,37 +42,6 @@ class ComplexDataError(TypeError, ValueError):
     pass
 
 
-def check_column_types(names: Any, dtypes: Any) -> None:
-    for name, dtype in zip(names, dtypes, strict=True):
-        if hasattr(dtype, "is_numeric"):  # polars
-            is_number = dtype.is_numeric() or str(dtype) == "Boolean"
-        else:
-            is_number = dtype.kind in "fiubc" or dtype == object
-        if not is_number:
-            raise ValueError(
-                f"column {name!r} of X holds {dtype}, not numbers: encode it, as OneHotEncoder does"
-            )
-
-
-def _frame_values(frame: Any) -> Any:
-    """A view of a frame of one dtype; else its numbers, converted once."""
-    dtypes = list(frame.dtypes)
-    kinds = set(dtypes)
-    if len(kinds) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "fiub":
-        return frame.to_numpy()
-    check_column_types(frame.columns, dtypes)
-    if not hasattr(frame, "iloc"):
-        return frame.to_numpy() if len(kinds) == 1 else frame.cast(float).to_numpy()
-    for position, dtype in enumerate(dtypes):
-        if dtype.kind in "Oc" and any(
-            isinstance(item, str | bytes | complex) for item in frame.iloc[:, position]
-        ):
-            raise ValueError(
-                f"column {frame.columns[position]!r} of X holds text or complex values, not real numbers"
-            )
-    return frame.to_numpy(DOUBLE, na_value=np.nan)
-
-
 def _as_csr(X: Any) -> Any:
     if X.ndim != 2:
         return X
@@ -88,12 +49,8 @@ def _as_csr(X: Any) -> Any:
         raise ComplexDataError("Complex data not supported: X is complex")
     if X.format in ("csr", "csc"):
         _check_compressed(X)  # before SciPy converts it, which trusts the indices too
-    elif (
-        X.format == "coo"
-        and X.nnz
-        and any(c.min() < 0 or c.max() >= n for c, n in zip(X.coords, X.shape, strict=True))
-    ):
-        raise ValueError("X has a sparse index out of range")
+    elif X.format == "coo" and X.nnz:
+        _check_coordinates(X)
     X = X if X.dtype in (SINGLE, DOUBLE) or X.format != "coo" else X.astype(DOUBLE)
     X = X.tocsr()
     return X if X.dtype in (SINGLE, DOUBLE) else with_values(X, X.data.astype(DOUBLE))
@@ -114,6 +71,13 @@ def csr_arrays(X: Any) -> tuple[Csr, tuple[np.dtype, np.dtype]]:
     return Csr(*arrays), (X.data.dtype, index)
 
 
+def _check_coordinates(X: Any) -> None:
+    if any(
+        indices.min() < 0 or indices.max() >= size for indices, size in zip(X.coords, X.shape, strict=True)
+    ):
+        raise ValueError("X has a sparse index out of range")
+
+
 def _check_compressed(X: Any) -> None:
     major, minor = X.shape if X.format == "csr" else X.shape[::-1]
     if len(X.indptr) != major + 1 or len(X.indices) != len(X.data):
@@ -129,25 +93,20 @@ def _check_compressed(X: Any) -> None:
 
 def check_finite(X: Any, first_row: int, column_name: Callable[[int], str]) -> None:
     """Raise for the first NaN or infinity. Kernels notice one for free; this finds where it is."""
-    if not (index := first_where(lambda part: ~np.isfinite(part), X.data[: X.nnz] if is_sparse(X) else X)):
+    values = X.data[: X.nnz] if is_sparse(X) else X
+    if not (index := first_where(lambda part: ~np.isfinite(part), values)):
         return
+    what = "NaN" if np.isnan(values[index]) else "infinity"
     if is_sparse(X):
-        value, index = (
-            X.data[index],
-            (int(np.searchsorted(X.indptr, index[0], "right")) - 1, X.indices[index]),
-        )
-    else:
-        value = X[index]
-    raise ValueError(
-        f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {first_row + index[0]}, column {column_name(index[1])}"
-    )
+        index = int(np.searchsorted(X.indptr, index[0], "right")) - 1, X.indices[index]
+    raise ValueError(f"X contains {what} at row {first_row + index[0]}, column {column_name(index[1])}")
 
 
 def used_columns(X: Any) -> tuple[Any, Any]:
     """A matrix and the columns of X that it holds: just those in use, if X is sparse with few entries."""
     if not is_sparse(X) or 4 * X.nnz > X.shape[1]:
         return X, slice(None)
+    # Column 0 is added so that there is always one.
     columns, indices = np.unique(np.append(X.indices[: X.nnz], 0), return_inverse=True)
-    return type(X)(
-        (X.data[: X.nnz], indices[:-1].astype(X.indptr.dtype), X.indptr), (X.shape[0], len(columns))
-    ), columns
+    arrays = X.data[: X.nnz], indices[:-1].astype(X.indptr.dtype), X.indptr
+    return type(X)(arrays, (X.shape[0], len(columns))), columns

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import DOUBLE, INDEX, as_numbers, as_weights, first_where, spelled
+from .arrays import DOUBLE, INDEX, as_numbers, as_weights, entry, first_where, spelled
 
 
 def sum_slack(dtype: np.dtype) -> float:
@@ -31,19 +31,14 @@ def check_indices(
         return ~good if ignored is None else ~good & (part != np.int64(ignored))
 
     if index := first_where(is_bad, indices):
-        raise ValueError(
-            f"{name} must hold whole numbers from 0 to {count - 1}, "
-            f"but {name}[{spelled(index, first_row)}] is {np.atleast_1d(indices)[index]}"
-        )
+        culprit = entry(indices, name, index, first_row)
+        raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}, but {culprit}")
 
 
 def check_probabilities(values: np.ndarray, name: str, first_row: int = 0) -> None:
     if values.size and not (values.min() >= 0 and values.max() <= 1):
         index = first_where(lambda part: ~((part >= 0) & (part <= 1)), values) or ()
-        value = np.atleast_1d(values)[index]
-        raise ValueError(
-            f"{name} must lie between 0 and 1, but {name}[{spelled(index, first_row)}] is {value}"
-        )
+        raise ValueError(f"{name} must lie between 0 and 1, but {entry(values, name, index, first_row)}")
 
 
 def check_distributions(rows: np.ndarray, name: str, first_row: int = 0) -> None:
@@ -51,21 +46,21 @@ def check_distributions(rows: np.ndarray, name: str, first_row: int = 0) -> None
     rows, slack = np.atleast_2d(rows), sum_slack(rows.dtype)
     if rows.size and not rows.min() >= 0:
         index = first_where(lambda part: ~(part >= 0), rows) or ()
-        raise ValueError(
-            f"{name} must hold probabilities, but {name}[{spelled(index, first_row)}] is {rows[index]}"
-        )
-    if index := first_where(
-        lambda part: abs(np.einsum("...k->...", part, dtype=float, casting="same_kind") - 1) > slack, rows
-    ):
-        raise ValueError(
-            f"each row of {name} must sum to 1, but {name}[{spelled(index, first_row)}] sums to {rows[index].sum(dtype=float):g}"
-        )
+        raise ValueError(f"{name} must hold probabilities, but {entry(rows, name, index, first_row)}")
+
+    def is_off(part: np.ndarray) -> np.ndarray:
+        return abs(np.einsum("...k->...", part, dtype=float, casting="same_kind") - 1) > slack
+
+    if index := first_where(is_off, rows):
+        row, total = spelled(index, first_row), rows[index].sum(dtype=float)
+        raise ValueError(f"each row of {name} must sum to 1, but {name}[{row}] sums to {total:g}")
 
 
 def check_length(array: np.ndarray, rows: int, name: str) -> None:
     if not array.ndim or len(array) != rows:
         raise ValueError(
-            f"X and {name} have inconsistent numbers of samples: X has {rows} rows, but {name} has shape {array.shape}"
+            f"X and {name} have inconsistent numbers of samples: "
+            f"X has {rows} rows, but {name} has shape {array.shape}"
         )
 
 

@@ -12,7 +12,8 @@ from sklearn.utils.validation import validate_data
 
 from .._design import Design
 from .._inputs.arrays import DOUBLE, INDEX, SINGLE, is_lazy, working_dtype
-from .._inputs.matrices import as_matrix, column_names, used_columns
+from .._inputs.frames import column_names
+from .._inputs.matrices import as_matrix, used_columns
 from .._inputs.targets import as_offsets
 from .._kernels.model import LOG_PROBABILITIES, PROBABILITIES, SCORES, WINNER
 from .._samples import Block, Samples, blocks_of
@@ -51,18 +52,23 @@ class Model(NamedTuple):
         return (result[:, 0] if result.shape[1] == 1 else result).astype(stored, copy=False)
 
 
+def _is_text(labels: np.ndarray) -> bool:
+    return labels.dtype.kind in "OSTU"
+
+
 def _agreement(block: Block, model: Model) -> tuple[float, float]:
     design, labels, weights, offset = block.labelled()
     predicted = model.predict(design, offset, WINNER)
-    if (labels.values.dtype.kind in "OSTU") != (
-        model.classes.dtype.kind in "OSTU"
-    ) and labels.target.ndim == 1:
+    if labels.target.ndim == 2:
+        if len(labels.values) != len(model.classes):
+            raise ValueError(
+                f"y has {len(labels.values)} columns, but there are {len(model.classes)} classes"
+            )
+        is_right = predicted == model.classes[labels.target.argmax(1)]
+    elif _is_text(labels.values) == _is_text(model.classes):
+        is_right = predicted == labels.values[labels.target]
+    else:
         raise ValueError(f"y holds labels such as {labels.values[0]!r}, but the classes are {model.classes}")
-    if labels.target.ndim == 2 and len(labels.values) != len(model.classes):
-        raise ValueError(f"y has {len(labels.values)} columns, but there are {len(model.classes)} classes")
-    is_right = predicted == (
-        labels.values[labels.target] if labels.target.ndim == 1 else model.classes[labels.target.argmax(1)]
-    )
     return (is_right.sum(), design.rows) if weights is None else (weights[is_right].sum(), weights.sum())
 
 
@@ -93,9 +99,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The weighted share of rows predicted rightly. A row of probabilities stands for its largest."""
-        right, total = blocks_of(self._checked(X, offset), y, sample_weight, offset).total(
-            _agreement, self._model()
-        )
+        blocks = blocks_of(self._checked(X, offset), y, sample_weight, offset)
+        right, total = blocks.total(_agreement, self._sound_model())
         if not total:
             raise ValueError("every sample has zero weight")
         return float(right / total)
@@ -111,8 +116,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 "this model was fitted with an offset, so it needs one: pass offset=, of zeros if need be"
             )
-        names = self.__dict__.get("feature_names_in_")
-        if (names is not None or hasattr(X, "columns")) and not np.array_equal(names, column_names(X)):  # type: ignore[arg-type]
+        is_named = hasattr(X, "columns") or "feature_names_in_" in self.__dict__
+        if is_named and not self._has_names(column_names(X)):
             validate_data(self, X._meta if is_lazy(X) else X, skip_check_array=True, reset=False)
         X = X if hasattr(X, "shape") else as_matrix(X)
         if len(X.shape) == 2 and X.shape[1] != self.n_features_in_:
@@ -120,32 +125,33 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input."
             )
-        coef = self._model().coef
-        if (
-            coef.ndim != 2
-            or coef.shape[1] != self.n_features_in_
-            or len(coef) != len(self.intercept_)
-            or max(len(coef), 2) != len(self.classes_)
-        ):
-            raise ValueError(
-                f"coef_ of shape {coef.shape} does not fit intercept_, classes_ and n_features_in_"
-            )
         return X
 
+    def _has_names(self, names: Any) -> bool:
+        return np.array_equal(self.__dict__.get("feature_names_in_"), names)  # type: ignore[arg-type]
+
+    def _sound_model(self) -> Model:
+        """Users may set the attributes, and kernels check no bounds."""
+        model = self._model()
+        outputs = len(model.intercept)
+        if model.coef.shape != (outputs, self.n_features_in_) or max(outputs, 2) != len(model.classes):
+            shape = model.coef.shape
+            raise ValueError(f"coef_ of shape {shape} does not fit intercept_, classes_ and n_features_in_")
+        return model
+
     def _predict(self, X: Any, offset: Any, function: int) -> Any:
-        X, model = self._checked(X, offset), self._model()
+        X, model = self._checked(X, offset), self._sound_model()
         if not is_lazy(X):
             return model.predict(Block(X, None, None, None).design(), offset, function)
-        from .._dask import lazy_rows
+        from .._partitions import lazy_rows
 
         # Later calls of partial_fit must not reach into a result that has yet to be computed.
-        model = model._replace(coef=model.coef.copy("K"))
+        model = model._replace(coef=model.coef.copy("K"), intercept=model.intercept.copy())
 
         def predict_block(rows: Any, offsets: Any, first_row: int) -> np.ndarray:
             return model.predict(Block(rows, None, None, None, first_row).design(), offsets, function)
 
-        dtype = as_matrix(X._meta).dtype if hasattr(X, "columns") else X.dtype
-        return lazy_rows(predict_block, X, offset, predict_block(np.empty((0, X.shape[1]), dtype), None, 0))
+        return lazy_rows(predict_block, X, offset)
 
     def _adopt(self, samples: Samples, **fitted: Any) -> None:
         """Take on a finished fit all at once, so that a failed one leaves the earlier model whole."""
@@ -159,11 +165,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _can_continue(self, samples: Samples) -> bool:
         """Whether a warm start is wanted and the fitted model has these classes and columns."""
         return (
-            bool(getattr(self, "warm_start", False))
+            check_flag(getattr(self, "warm_start", False), "warm_start")
             and "classes_" in self.__dict__
             and self.n_features_in_ == samples.columns
             and np.array_equal(self.classes_, samples.classes)
-            and np.array_equal(self.__dict__.get("feature_names_in_"), samples.names)  # type: ignore[arg-type]
+            and self._has_names(samples.names)
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -193,16 +199,15 @@ def check_count(value: Any, name: str, lowest: int = 1) -> int:
     return int(value)
 
 
-def check_memory(samples: Samples, numbers: float) -> None:
+def check_memory(samples: Samples, numbers: float, advice: str = "Is y an ID column?") -> None:
     """Refuse a fit whose workspace of so many float64 numbers cannot be had."""
-    if (
-        numbers > 2**26
-        and hasattr(os, "sysconf")
-        and 8 * numbers > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    ):
+    if numbers < 2**26 or not hasattr(os, "sysconf"):
+        return
+    needed, memory = 8 * numbers / 1e9, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
+    if needed > memory:
         raise TooLargeError(
-            f"{len(samples.classes):,} classes x {samples.columns:,} columns need about {8 * numbers / 1e9:,.0f} GB, "
-            f"but this machine has {memory / 1e9:,.0f} GB. Is y an ID column?"
+            f"{len(samples.classes):,} classes x {samples.columns:,} columns need about {needed:,.0f} GB, "
+            f"but this machine has {memory:,.0f} GB. {advice}"
         )
 
 

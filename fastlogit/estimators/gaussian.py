@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._design import Design
+from .._inputs.frames import column_labels
 from .._linalg import Cholesky, add_matmul, symmetric
 from .._objective import Data
 from .._samples import Samples
@@ -35,10 +36,8 @@ def _scatter(rows: np.ndarray, weights: np.ndarray, is_full: bool) -> np.ndarray
 
 def _members(shard: Shard, classes: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each class, the rows that give it weight, and how much."""
-    target, weights = (
-        shard.selected(shard.target),
-        np.broadcast_to(shard.selected(shard.weights, 1.0), shard.design.rows),
-    )
+    target = shard.selected(shard.target)
+    weights = np.broadcast_to(shard.selected(shard.weights, 1.0), shard.design.rows)
     if target.ndim == 2:
         shares = (column * weights for column in target.T)
         return [(np.flatnonzero(share), share[share > 0]) for share in shares]
@@ -48,7 +47,7 @@ def _members(shard: Shard, classes: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _chunk_moments(shard: Shard, classes: int, is_full: bool) -> _Moments:
-    """Each class is summed about one of its own rows, so distance from 0 or from the others costs no digits."""
+    """Each class is summed about one of its own rows, so its distance from the others costs no digits."""
     design, size = shard.design, shard.design.columns
     weights, (pivots, steps) = np.zeros(classes), np.zeros((2, classes, size))
     scatter = np.zeros((size, size) if is_full else size)
@@ -64,10 +63,9 @@ def _chunk_moments(shard: Shard, classes: int, is_full: bool) -> _Moments:
             scatter += grams[0, :-1, :-1] if is_full else squares[0]
             weights[k] = shares.sum()
             steps[k] = (grams[0, -1, :-1] if is_full else sums[0]) / weights[k]
-    if not np.isfinite(scatter.diagonal() if is_full else scatter).all() or (
-        shard.weights is not None and not shard.weights.all()
-    ):
-        design.statistics()  # raises for what is not finite, also in rows without weight
+    has_skipped_rows = shard.weights is not None and not shard.weights.all()
+    if has_skipped_rows or not np.isfinite(scatter.diagonal() if is_full else scatter).all():
+        design.statistics()  # raises for what is not finite
     scatter = (symmetric(scatter) if is_full else scatter) - _scatter(steps, weights, is_full)
     return _Moments(weights, pivots + steps, scatter)
 
@@ -102,8 +100,9 @@ class GaussianClassifier(LinearClassifier):
             raise ValueError(f"covariance must be 'diagonal' or 'full', not {self.covariance!r}")
         samples, is_full = Samples.of(X, y, sample_weight), self.covariance == "full"
         classes, shards, shift = len(samples.classes), samples.shards, np.zeros(samples.columns)
-        check_memory(samples, 8 * samples.columns * (classes + is_full * samples.columns))
-        if hasattr(getattr(X, "_meta", X), "nnz"):  # sparse rows cannot move one class at a time
+        check_memory(samples, 8 * samples.columns * classes)
+        check_memory(samples, 8 * samples.columns**2 * is_full, "Use covariance='diagonal'.")
+        if samples.is_sparse:  # sparse rows cannot move one class at a time
             data = Data.of(shards, classes, fit_intercept=True)
             shards, shift = data.shards, data.shift
         weights, means, scatter = shards.total(_moments, classes, is_full)
@@ -114,26 +113,34 @@ class GaussianClassifier(LinearClassifier):
         anchor = means[priors.argmax()]
         centre = anchor + np.einsum("k,kd->d", priors, means - anchor)
         means[priors == 0] = centre
+        _check_squares(covariance, means - centre, samples)
         coef = _solved(covariance, means - centre, priors)
-        intercept = np.log(np.maximum(priors, 1e-300)) - np.einsum(
-            "kd,kd->k", coef, (means + centre) / 2 + shift
-        )
+        midpoints = (means + centre) / 2 + shift
+        intercept = np.log(np.maximum(priors, 1e-300)) - np.einsum("kd,kd->k", coef, midpoints)
         if classes == 2:
             coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
+        means += shift
         self._adopt(
-            samples,
-            coef_=coef,
-            intercept_=intercept,
-            priors_=priors,
-            means_=means + shift,
-            covariance_=covariance,
+            samples, coef_=coef, intercept_=intercept, priors_=priors, means_=means, covariance_=covariance
         )
         return self
 
 
+def _variances(covariance: np.ndarray) -> np.ndarray:
+    return np.maximum(covariance.diagonal() if covariance.ndim == 2 else covariance, 0)
+
+
+def _check_squares(covariance: np.ndarray, steps: np.ndarray, samples: Samples) -> None:
+    """A column whose squares underflow would pass for a constant."""
+    reach = abs(steps).max(0)
+    if (is_faint := (reach > 0) & (reach < 1e-140) & (_variances(covariance) < 1e-280)).any():
+        name = column_labels(samples.names, samples.columns)[is_faint.argmax()]
+        raise ValueError(f"column {name!r} of X is too small to square: rescale it")
+
+
 def _solved(covariance: np.ndarray, steps: np.ndarray, priors: np.ndarray) -> np.ndarray:
     """The inverse covariance times each class's step from the centre."""
-    variances = np.maximum(covariance.diagonal() if covariance.ndim == 2 else covariance, 0)
+    variances = _variances(covariance)
     overall = variances + _scatter(steps, priors, is_full=False)
     floors = np.where(overall > 0, FLOOR * overall, 1)
     if covariance.ndim == 1:

@@ -9,14 +9,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._inference import infer
-from .._inputs.arrays import DOUBLE, as_weights, check_number
+from .._inputs.arrays import DOUBLE, as_weights, check_number, is_lazy
+from .._inputs.frames import column_labels
 from .._objective import Data, Objective
 from .._samples import Samples, outputs_for
 from .._solvers.descent import Solution
 from .._solvers.history import history_length
 from .._solvers.reductions import minimize
 from .._solvers.separation import separating_columns
-from .._summary import Summary, column_labels
+from .._summary import Summary
 from .base import LinearClassifier, check_count, check_flag, check_memory, progress
 
 
@@ -59,28 +60,31 @@ class ExactClassifier(LinearClassifier):
         tol, max_iter = check_number(self.tol, "tol", 0, ends="()"), check_count(self.max_iter, "max_iter", 0)
         return minimize(objective, start, tol, max_iter, lambda gap: report(gap=gap))
 
+    def _shortfall(self, samples: Samples, objective: Objective, solution: Solution) -> str | None:
+        """Why the solution is not the optimum."""
+        if (columns := separating_columns(objective, solution)) is not None:
+            names = column_labels(samples.names, samples.columns)
+            return (
+                f"separation: along {[names[j] for j in columns[:10]]} the classes can be told apart without "
+                "error, so without a penalty no finite coefficients are best, and the size of these is "
+                "arbitrary. Use a finite C, or drop those columns."
+            )
+        if solution.gap <= self.tol:
+            return None
+        advice = "Raise max_iter." if solution.iterations >= self.max_iter else "Rounding hides the rest."
+        return (
+            f"stopped after {solution.iterations} iterations with an estimated gap of {solution.gap:.2g} "
+            f"to the optimal objective, above tol={self.tol:g}. {advice}"
+        )
+
     def _finish(
         self, samples: Samples, objective: Objective, solution: Solution, offset: Any, **fitted: Any
     ) -> None:
-        problem = None
-        if (columns := separating_columns(objective, solution)) is not None:
-            names = column_labels(samples.names, samples.columns)
-            problem = (
-                f"separation: the classes can be told apart without error along {[names[j] for j in columns[:10]]}, "
-                "so without a penalty no finite coefficients are best, and the size of these is arbitrary. Use a "
-                "finite C, or drop those columns."
-            )
-        elif not solution.gap <= self.tol:
-            advice = "Raise max_iter." if solution.iterations >= self.max_iter else "Rounding hides the rest."
-            problem = (
-                f"stopped after {solution.iterations} iterations with an estimated gap of {solution.gap:.2g} to the "
-                f"optimal objective, above tol={self.tol:g}. {advice}"
-            )
-        if problem:
+        if problem := self._shortfall(samples, objective, solution):
             warnings.warn(problem, ConvergenceWarning, stacklevel=3)
         coef, intercept = objective.to_model(solution.theta)
         self._adopt(
-            samples, coef_=coef, intercept_=intercept, n_iter_=solution.iterations, converged_=problem is None,
+            samples, coef_=coef, intercept_=intercept, n_iter_=solution.iterations, converged_=not problem,
             objective_=solution.value, _has_offset=offset is not None, **fitted,
         )  # fmt: skip
 
@@ -109,10 +113,14 @@ class LogisticRegression(ExactClassifier):
 
     __module__ = "fastlogit"
 
+    objective_: float
+    _is_penalised: bool
+    _total_weight: float
+
     def __init__(
-        self, C: float = 1.0, *, l1_ratio: float = 0.0, penalty_factor: Any = None, fit_intercept: bool = True,
-        class_weight: Any = None, tol: float = 1e-6, max_iter: int = 5000, warm_start: bool = False,
-        verbose: bool = False,
+        self, C: float = 1.0, *, l1_ratio: float = 0.0, penalty_factor: Any = None,
+        fit_intercept: bool = True, class_weight: Any = None, tol: float = 1e-6, max_iter: int = 5000,
+        warm_start: bool = False, verbose: bool = False,
     ) -> None:  # fmt: skip
         self.C = C
         self.l1_ratio = l1_ratio
@@ -125,14 +133,13 @@ class LogisticRegression(ExactClassifier):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """`y` holds labels or rows of probabilities. `offset` is added to the scores, and has their shape."""
+        """`y` holds labels or rows of probabilities. `offset` is added to the scores, in their shape."""
+        if is_lazy(X) and check_number(self.l1_ratio, "l1_ratio", 0, 1, "[]"):
+            raise TypeError("l1_ratio > 0 does not support Dask input: use l1_ratio=0, or a memory-mapped X")
         samples = Samples.of(X, y, sample_weight, offset)
         objective = self._objective(self._data(samples), samples, self.C, self.l1_ratio)
-        start = (
-            objective.from_model(self.coef_, self.intercept_)
-            if self._can_continue(samples)
-            else objective.start()
-        )
+        is_warm = self._can_continue(samples)
+        start = objective.from_model(self.coef_, self.intercept_) if is_warm else objective.start()
         with progress(self.verbose, "step") as report:
             solution = self._solve(objective, start, report)
         is_penalised = bool(objective.ridge.any()) or objective.has_lasso
@@ -147,8 +154,8 @@ class LogisticRegression(ExactClassifier):
     ) -> Summary:  # fmt: skip
         """Standard errors, tests and odds ratios of an unpenalised fit, given the very data of that fit.
 
-        Each other class is contrasted with `reference_class`, by default the first. `cov_type` is "classical",
-        "robust" (the sandwich), or "auto", which is robust only with class weights.
+        Each other class is contrasted with `reference_class`, by default the first. `cov_type` is
+        "classical", "robust" (the sandwich), or "auto", which is robust only with class weights.
         """
         X, labels = self._checked(X, offset), self.classes_.tolist()
         if self._is_penalised:
@@ -163,21 +170,20 @@ class LogisticRegression(ExactClassifier):
         samples = Samples.of(X, y, sample_weight, offset, self.classes_)
         samples = samples._replace(names=self.__dict__.get("feature_names_in_"))
         objective = self._objective(self._data(samples), samples, math.inf, 0.0)
-        start = objective.from_model(self.coef_, self.intercept_)
-        is_same_weight = math.isclose(objective.weight, self._total_weight, rel_tol=1e-9)
-        if not (
-            is_same_weight
-            and math.isclose(objective.at(start).value, self.objective_, rel_tol=1e-7, abs_tol=1e-11)
-        ):
+        start = objective.from_model(*self._sound_model()[:2])
+        if not self._was_fitted_to(objective, start):
             raise ValueError(
-                "standard errors hold only for the data of the fit: pass the same X, y, sample_weight and offset, "
-                "or fit on these first"
+                "standard errors hold only for the data of the fit: pass the same X, y, sample_weight and "
+                "offset, or fit on these first"
             )
         multipliers = None if self.class_weight is None else samples.multipliers(self.class_weight)
         is_robust = cov_type == "robust" or (cov_type == "auto" and multipliers is not None)
         reference = 0 if reference_class is None else labels.index(reference_class)
         return infer(samples, objective, start, reference, multipliers, is_robust, confidence)
 
-    _is_penalised: bool
-    _total_weight: float
-    objective_: float
+    def _was_fitted_to(self, objective: Objective, theta: np.ndarray) -> bool:
+        if not math.isclose(objective.weight, self._total_weight, rel_tol=1e-9):
+            return False
+        # A fit may take its last step without a pass, so it knows its objective only to within tol.
+        slack = max(self.tol, 1e-7)
+        return math.isclose(objective.at(theta).value, self.objective_, rel_tol=slack, abs_tol=1e-11)
