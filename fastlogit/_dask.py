@@ -1,9 +1,11 @@
 """Runs shards on Dask. Blocks stay on the workers; only coefficients and sums travel."""
 
 import sys
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
+from itertools import count
 from typing import Any
 
 import dask
@@ -26,7 +28,8 @@ class Task:
 
     def __init__(self, *steps: Step) -> None:
         self._steps = steps
-        self.__name__ = steps[-1][0].__name__.strip("_")  # a scheduler learns durations by name
+        self._name = f"{steps[-1][0].__name__.strip('_<>')}-{uuid.uuid4().hex}"
+        self._calls = count()
 
     def __call__(self, *inputs: Any) -> Any:
         with serial():  # Dask already runs a task on each core
@@ -34,8 +37,18 @@ class Task:
                 inputs = (function(*inputs, *arguments),)
         return inputs[0]
 
+    def _key(self) -> tuple[str, int]:
+        """Dask groups tasks by this name. If rounds shared it, it would place them without regard to data."""
+        return self._name, next(self._calls)
+
     def delayed(self, *inputs: Any) -> Any:
-        return dask.delayed(self, name=self.__name__, traverse=False)(*inputs, pure=False)
+        return dask.delayed(self, name=self._name, traverse=False)(*inputs, dask_key_name=self._key())
+
+    def mapped(self, client: Any, futures: list[Any]) -> list[Any]:
+        return client.map(self, futures, key=[self._key() for _ in futures])
+
+    def submitted(self, client: Any, *futures: Any) -> Any:
+        return client.submit(self, *futures, key=self._key())
 
 
 def active_client() -> Any:
@@ -73,6 +86,6 @@ class DaskShards:
         if dask.is_dask_collection(self._parts[0]):
             self._parts = client.compute(self._parts)
         if self._steps:
-            self._parts, self._steps = client.map(Task(*self._steps), self._parts, pure=False), ()
-        results = client.map(Task((function, arguments)), self._parts, pure=False)
-        return _sum(*client.gather(_summed(results, lambda *group: client.submit(adder, *group, pure=False))))
+            self._parts, self._steps = Task(*self._steps).mapped(client, self._parts), ()
+        results = Task((function, arguments)).mapped(client, self._parts)
+        return _sum(*client.gather(_summed(results, partial(adder.submitted, client))))

@@ -81,7 +81,7 @@ def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _covariance(
     objective: Objective, bread: np.ndarray, meat: np.ndarray | None, classes: np.ndarray, terms: np.ndarray
 ) -> np.ndarray:
-    """The inverse Hessian, or with `meat` the sandwich. Both come as Gram matrices for each pair of classes."""
+    """The inverse Hessian, or with `meat` the sandwich. Both come as a Gram for each pair of classes."""
     data, size = objective.data, len(classes) * len(terms)
 
     def matrix(grams: np.ndarray) -> np.ndarray:
@@ -118,7 +118,7 @@ def _residual_grams(
 ) -> np.ndarray:
     """The sandwich's filling. A sampling weight counts twice in it, and a repeat once."""
     classes, total = max(len(theta), 2), np.zeros((len(pairs), theta.shape[1], theta.shape[1]))
-    for _, part in shard.chunks(len(pairs)):
+    for _, part in shard.chunks(2 * (len(pairs) + classes)):
         targets = part.weighted_targets(classes)
         weights = targets.sum(0)
         repeats = weights if multipliers is None else (targets / multipliers[:, None]).sum(0)

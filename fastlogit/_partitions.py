@@ -38,15 +38,16 @@ def _length(block: Any) -> int:
 
 
 def _partitions(collections: dict[str, Any], needs_lengths: bool) -> dict[str, _Partitions]:
-    """Of all the collections together, so that the work that they share is done once."""
-    arrays = {name: value for name, value in collections.items() if isinstance(value, da.Array)}
-    whole_rows = (array.rechunk(dict.fromkeys(range(1, array.ndim), -1)) for array in arrays.values())
-    arrays = dict(zip(arrays, dask.optimize(*whole_rows), strict=True))
+    """Unknown lengths are counted, if needed, in one round for all the collections."""
     blocks, lengths = {}, {}
     for name, value in collections.items():
-        if name in arrays:
-            blocks[name] = list(arrays[name].to_delayed(optimize_graph=False).ravel())
-            lengths[name] = arrays[name].chunks[0]
+        if isinstance(value, da.Array):
+            value = value.rechunk(dict.fromkeys(range(1, value.ndim), -1))
+            # Optimising would fuse the work that X and y share into each of them, to be done twice.
+            blocks[name], lengths[name] = (
+                list(value.to_delayed(optimize_graph=False).ravel()),
+                value.chunks[0],
+            )
         else:
             blocks[name] = value.to_delayed()
             lengths[name] = (math.nan,) * len(blocks[name])
@@ -105,13 +106,14 @@ def aligned_blocks(build: Callable[..., Any], X: Any, **companions: Any) -> list
     _stand_in(X)
     if not (blocks := _aligned(X, companions, needs_lengths=True)):
         raise ValueError("X has no rows")
-    return [Task((build, (start,))).delayed(*parts) for start, _, parts in blocks]
+    task = Task((build, ()))
+    return [task.delayed(*parts, start) for start, _, parts in blocks]
 
 
 def lazy_rows(function: Callable[..., np.ndarray], X: Any, offset: Any) -> Any:
     """A Dask array of function(rows of X, their offsets, the first row's number, or 0 if that is unknown)."""
-    meta, results = function(_stand_in(X), None, 0), []
+    meta, task, results = function(_stand_in(X), None, 0), Task((function, ())), []
     for start, length, parts in _aligned(X, {"offset": offset}, needs_lengths=offset is not None):
-        result = Task((function, (0 if math.isnan(start) else start,))).delayed(*parts)
+        result = task.delayed(*parts, 0 if math.isnan(start) else start)
         results.append(da.from_delayed(result, (length, *meta.shape[1:]), meta=meta))
-    return da.concatenate(results) if results else da.from_array(meta)
+    return da.concatenate(results) if results else da.from_array(meta, chunks=-1)

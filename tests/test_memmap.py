@@ -11,7 +11,7 @@ from problems import assert_same_model, each_estimator, problem
 
 from fastlogit import GaussianClassifier, LogisticRegression, SGDLogisticRegression, loss_and_grad, sgd_epoch
 
-ROWS, COLUMNS = 400_000, 100
+ROWS, COLUMNS = 640_000, 100  # enough rows to outweigh the workspaces of fixed size
 
 
 def mapped(array, path):
@@ -21,7 +21,7 @@ def mapped(array, path):
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """160 MB, with a far-off column."""
+    """256 MB, with a far-off column."""
     folder, random = tmp_path_factory.mktemp("mapped"), np.random.default_rng(0)
     X = random.random((ROWS, COLUMNS), np.float32)
     y = (4 * X[:, :3] + random.gumbel(size=(ROWS, 3))).argmax(1)
@@ -70,7 +70,7 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=list(CALLS))
 def test_the_heap_holds_a_few_numbers_a_row(call, large):
-    call(*(array[:20_000] for array in large))  # loads the kernels
+    call(*large)  # loads the kernels
     tracemalloc.start()
     try:
         call(*large)
@@ -107,8 +107,7 @@ def test_a_file_four_times_the_allowed_heap(large):
     command = [sys.executable, "-c", LIMITED, *(str(array.filename) for array in large)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
-    if not result.stdout:
-        pytest.skip("this kernel does not enforce the limit")
-    assert_allclose(
-        np.array(result.stdout.split(), float), LogisticRegression().fit(*large).score(*large), atol=0.02
-    )
+    assert result.stdout, "the limit let a copy of X through"
+    models = LogisticRegression(), SGDLogisticRegression(max_epochs=2, tol=None, random_state=0)
+    expected = [model.fit(*large).score(*large) for model in models]
+    assert_allclose(np.array(result.stdout.split(), float), expected, atol=1e-4)

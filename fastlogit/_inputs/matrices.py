@@ -8,7 +8,7 @@ import numpy as np
 from .._kernels.checks import csr_faults
 from .._kernels.sparse import Csr
 from .._threads import team_for
-from .arrays import DOUBLE, INDEX, SINGLE, as_numbers, first_where, is_sparse
+from .arrays import DOUBLE, INDEX, SINGLE, as_numbers, first_where, is_lazy, is_sparse
 from .frames import frame_values
 
 _NARROW_INDEX = np.dtype(np.int32)
@@ -17,7 +17,8 @@ _NARROW_INDEX = np.dtype(np.int32)
 def as_matrix(X: Any) -> Any:
     """A 2-D NumPy array of numbers or a sound CSR array, sharing the caller's memory where it can."""
     if type(X) is not np.ndarray or X.dtype.kind not in "fiub":
-        X = frame_values(X) if hasattr(X, "columns") and hasattr(X, "dtypes") else X
+        if hasattr(X, "columns") and hasattr(X, "dtypes") and not is_lazy(X):
+            X = frame_values(X)
         X = _as_csr(X) if is_sparse(X) else _as_dense(X)
     if X.ndim != 2:
         raise ValueError(

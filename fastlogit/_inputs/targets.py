@@ -45,7 +45,7 @@ def check_distributions(rows: np.ndarray, name: str, first_row: int = 0) -> None
     """Raise unless the last axis holds probabilities that sum to 1."""
     rows, slack = np.atleast_2d(rows), sum_slack(rows.dtype)
     if rows.size and not rows.min() >= 0:
-        index = first_where(lambda part: ~(part >= 0), rows) or ()
+        index: Any = first_where(lambda part: ~(part >= 0), rows)
         raise ValueError(f"{name} must hold probabilities, but {entry(rows, name, index, first_row)}")
 
     def is_off(part: np.ndarray) -> np.ndarray:

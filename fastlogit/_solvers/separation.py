@@ -51,10 +51,10 @@ def _evidence(
 def _margins(
     shard: Shard, theta: np.ndarray, spread: np.ndarray, present: np.ndarray
 ) -> list[tuple[float, float]]:
-    """For each chunk, the most that a move along `theta` takes from a row's own class, and the most it gives."""
+    """For each chunk, the most that a move along `theta` takes from a row's own class, and gives to one."""
     most_gain = 2 * np.max(np.einsum("kd,d->k", abs(theta[:, :-1]), spread) + abs(theta[:, -1]))
     extremes = []
-    for _, part in shard._replace(offsets=None).chunks(len(present)):
+    for _, part in shard._replace(offsets=None).chunks(4 * len(present)):
         scores = part.predict(theta[:, :-1], theta[:, -1], SCORES, DOUBLE).T
         scores = (np.vstack([0 * scores, scores]) if len(theta) == 1 else scores)[present]
         is_own = part.weighted_targets(len(present))[present] > 0
