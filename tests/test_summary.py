@@ -9,7 +9,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import problem
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastlogit import LogisticRegression
@@ -222,6 +222,36 @@ def test_separation_is_named(classes, kind):
         model = LogisticRegression(np.inf).fit(frame, y)
     with pytest.raises(ValueError, match=r"separation along .*'leak'"):
         model.summary(frame, y)
+
+
+def is_separable(X, y):
+    """By a linear program: can some row's own class gain on another while none loses?"""
+    terms, units = sm.add_constant(X), np.eye(y.max() + 1)
+    margins = np.einsum("nlk,nd->nlkd", units[y][:, None] - units, terms).reshape(len(X) * len(units), -1)
+    return -optimize.linprog(-margins.sum(0), -margins, np.zeros(len(margins)), bounds=(-1, 1)).fun > 1e-6
+
+
+def test_separation_is_found_just_where_it_is():
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(50, 3)).round(seed % 2)
+        y = (4 * X @ random.normal(size=(3, 4)) + random.gumbel(size=(50, 4))).argmax(1)
+        y = np.unique(y, return_inverse=True)[1]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = LogisticRegression(np.inf).fit(X, y)
+        assert model.converged_ != is_separable(X, y), seed
+        if not model.converged_:
+            with pytest.raises(ValueError, match="separation along"):
+                model.summary(X, y)
+
+
+@either_kind
+@pytest.mark.parametrize("distance", [1e3, 1e6, 1e9])
+def test_a_far_row_that_is_predicted_rightly_changes_nothing(classes, distance):
+    X, y = problem(classes=classes)
+    plain, far = LogisticRegression(np.inf).fit(X, y), np.array([[distance, 0, 0]])
+    summary = summarise(np.vstack([X, far]), np.append(y, plain.predict(far)))
+    assert_allclose(summary.std_err, plain.summary(X, y).std_err, rtol=1e-6)
 
 
 def test_a_nearly_separated_fit_is_reported():
