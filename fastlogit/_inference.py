@@ -83,16 +83,18 @@ def _covariance(
 ) -> np.ndarray:
     """The inverse Hessian, or with `meat` the sandwich. Both come as a Gram for each pair of classes."""
     data, size = objective.data, len(classes) * len(terms)
+    totals = bread[:, -1].sum(0)  # weighted by curvature, so that a far-off row cannot drag the mean away
+    mean = np.append(totals[:-1] / totals[-1] * data.fit_intercept, 0)
 
     def matrix(grams: np.ndarray) -> np.ndarray:
-        blocks = loss_hessian(centred(symmetric(grams), objective.mean), objective.pairs, classes)
+        blocks = loss_hessian(centred(symmetric(grams), mean), objective.pairs, classes)
         return np.ascontiguousarray(blocks[:, terms][..., terms]).reshape(size, size)
 
     covariance = Cholesky(matrix(bread)[None]).solve(np.eye(size))
     if meat is not None:
         covariance = _product(_product(covariance, matrix(meat)), covariance)
     if data.fit_intercept:  # so far it is that of the score at the columns' means
-        blocks, centre = covariance.reshape(2 * (len(classes), len(terms))), data.shift + objective.mean[:-1]
+        blocks, centre = covariance.reshape(2 * (len(classes), len(terms))), data.shift + mean[:-1]
         blocks[:, 0] -= np.einsum("j,kjlm->klm", centre, blocks[:, 1:])
         blocks[..., 0] -= np.einsum("j,kmlj->kml", centre, blocks[..., 1:])
     return covariance

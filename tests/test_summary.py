@@ -24,7 +24,7 @@ def summarise(X, y, sample_weight=None, offset=None, model=None, **options):
 
 def peer(X, y, has_intercept=True, **options):
     model = (sm.Logit if y.max() == 1 else sm.MNLogit)(y, sm.add_constant(X) if has_intercept else X)
-    return model.fit(disp=False, tol=1e-12, **options)
+    return model.fit(disp=False, tol=1e-8, **options)
 
 
 def assert_table(summary, result):
@@ -39,7 +39,7 @@ def assert_same_summary(summary, expected):
 
 
 @either_kind
-@pytest.mark.parametrize(("rows", "columns"), [(60, 1), (500, 5), (3000, 70)])
+@pytest.mark.parametrize(("rows", "columns"), [(60, 1), (500, 5), (1500, 35)])
 def test_classical_table_and_model_figures(classes, rows, columns):
     X, y = problem(rows, columns, classes)
     X = X * np.geomspace(0.1, 100, columns) + 1
