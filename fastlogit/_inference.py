@@ -125,7 +125,7 @@ def _residual_grams(
         weights = targets.sum(0)
         repeats = weights if multipliers is None else (targets / multipliers[:, None]).sum(0)
         residuals = part.predict(theta[:, :-1], theta[:, -1], PROBABILITIES, DOUBLE).T * weights - targets
-        products = residuals[pairs[:, 0]] * residuals[pairs[:, 1]] / np.where(repeats > 0, -repeats, 1)
+        products = residuals[pairs[:, 0]] / np.where(repeats > 0, -repeats, 1) * residuals[pairs[:, 1]]
         total += part.design.weighted_sums(products, grams=len(pairs))[2]
     return total
 

@@ -44,10 +44,8 @@ def _partitions(collections: dict[str, Any], needs_lengths: bool) -> dict[str, _
         if isinstance(value, da.Array):
             value = value.rechunk(dict.fromkeys(range(1, value.ndim), -1))
             # Optimising would fuse the work that X and y share into each of them, to be done twice.
-            blocks[name], lengths[name] = (
-                list(value.to_delayed(optimize_graph=False).ravel()),
-                value.chunks[0],
-            )
+            blocks[name] = list(value.to_delayed(optimize_graph=False).ravel())
+            lengths[name] = value.chunks[0]
         else:
             blocks[name] = value.to_delayed()
             lengths[name] = (math.nan,) * len(blocks[name])
@@ -70,10 +68,10 @@ def _aligned(X: Any, companions: dict[str, Any], needs_lengths: bool) -> list[tu
     partitions = _partitions({"X": X} | lazy, needs_lengths)
     blocks, edges = partitions["X"]
     for name, value in companions.items():
-        if (
-            np.ndim(value)
-            and (rows := partitions[name].edges[-1] if name in lazy else len(value)) != edges[-1]
-        ):
+        if not np.ndim(value):
+            continue
+        rows = partitions[name].edges[-1] if name in lazy else len(value)
+        if rows != edges[-1]:
             raise ValueError(
                 f"X and {name} have inconsistent numbers of samples: X has {edges[-1]} rows, "
                 f"but {name} has shape {(rows, *value.shape[1:])}"

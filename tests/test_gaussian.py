@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import assert_same_model, problem
 from scipy import sparse, special
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from threadpoolctl import threadpool_limits
 
 from fastlogit import GaussianClassifier
 from fastlogit.estimators import gaussian
@@ -131,10 +132,17 @@ def test_more_columns_than_rows(covariance):
     random = np.random.default_rng(0)
     y = np.arange(400) % 3
     X = random.normal(size=(400, 2000)) + 0.4 * random.normal(size=(3, 2000))[y]
-    model = GaussianClassifier(covariance).fit(X[:200], y[:200])
-    rival = LinearDiscriminantAnalysis().fit(X[:200], y[:200])
+    with threadpool_limits(1, "blas"):  # its threads crawl on a busy machine
+        model = GaussianClassifier(covariance).fit(X[:200], y[:200])
+        rival = LinearDiscriminantAnalysis().fit(X[:200], y[:200])
     assert np.isfinite(model.predict_log_proba(X)).all()
     assert model.score(X[200:], y[200:]) >= rival.score(X[200:], y[200:])
+
+
+def test_weighted_squares_that_overflow_are_refused():
+    X, y = correlated()
+    with pytest.raises(ValueError, match="overflow"):
+        GaussianClassifier().fit(X * 1e100, y, 1e200)
 
 
 def test_a_full_covariance_beyond_memory_is_refused():

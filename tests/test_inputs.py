@@ -393,7 +393,7 @@ def test_an_id_column_as_y_is_refused_with_the_sizes(make):
 @pytest.mark.parametrize(
     "parameters",
     [
-        *({"C": C} for C in (0, -1, np.nan, "1")),
+        *({"C": C} for C in (0, -1, np.nan, "1", 1e-320)),
         {"l1_ratio": 1.5},
         {"tol": 0},
         {"max_iter": 1.5},
@@ -405,5 +405,5 @@ def test_an_id_column_as_y_is_refused_with_the_sizes(make):
     ids=str,
 )
 def test_a_bad_parameter_is_named(parameters):
-    with pytest.raises((TypeError, ValueError), match=f"^{next(iter(parameters))} must"):
+    with pytest.raises((TypeError, ValueError), match=f"^{next(iter(parameters))} (must|times)"):
         LogisticRegression(**parameters).fit(X, y)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import problem
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from threadpoolctl import threadpool_limits
 
 from fastlogit import LogisticRegression
 
@@ -24,7 +25,8 @@ def summarise(X, y, sample_weight=None, offset=None, model=None, **options):
 
 def peer(X, y, has_intercept=True, **options):
     model = (sm.Logit if y.max() == 1 else sm.MNLogit)(y, sm.add_constant(X) if has_intercept else X)
-    return model.fit(disp=False, tol=1e-8, **options)
+    with threadpool_limits(1, "blas"):  # its threads crawl on a busy machine
+        return model.fit(disp=False, tol=1e-8, **options)
 
 
 def assert_table(summary, result):

@@ -132,6 +132,8 @@ def _variances(covariance: np.ndarray) -> np.ndarray:
 
 def _check_squares(covariance: np.ndarray, steps: np.ndarray, samples: Samples) -> None:
     """A column whose squares underflow would pass for a constant."""
+    if not np.isfinite(_variances(covariance)).all():
+        raise ValueError("the weighted squares of X overflow: scale X or sample_weight down")
     reach = abs(steps).max(0)
     if (is_faint := (reach > 0) & (reach < 1e-140) & (_variances(covariance) < 1e-280)).any():
         name = column_labels(samples.names, samples.columns)[is_faint.argmax()]

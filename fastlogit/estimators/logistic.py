@@ -48,7 +48,9 @@ class ExactClassifier(LinearClassifier):
 
     def _objective(self, data: Data, samples: Samples, C: float, l1_ratio: float) -> Objective:
         C, l1_ratio = check_number(C, "C", 0, math.inf, "(]"), check_number(l1_ratio, "l1_ratio", 0, 1, "[]")
-        rates = self._penalty_factors(samples.columns) / (C * data.class_weights.sum())
+        if (divisor := C * float(data.class_weights.sum())) < 1e-300:
+            raise ValueError(f"C times the total weight is {divisor:g}, too small to divide by: raise either")
+        rates = self._penalty_factors(samples.columns) / divisor
         if len(faint := data.faint_columns) and (rates[faint] < 1e-200).any():
             names = column_labels(samples.names, samples.columns)
             raise ValueError(
