@@ -109,6 +109,12 @@ class Objective:
         return np.append(statistics.scatter / statistics.count + beside, 0.0)
 
     @cached_property
+    def extent(self) -> np.ndarray:
+        """Each column's largest absolute value."""
+        statistics = self.data.statistics
+        return np.append(np.maximum(-statistics.lowest, statistics.highest), 1.0)
+
+    @cached_property
     def pairs(self) -> np.ndarray:
         classes = max(self.outputs, 2)
         return np.array([(k, other) for k in range(classes) for other in range(k + 1, classes)], INDEX)
@@ -117,14 +123,9 @@ class Objective:
     def fits_single(self) -> bool:
         """Whether float32 can hold the problem."""
         data, costs = self.data, self.data.costs
-        sizes = np.append(
-            np.maximum(-data.statistics.lowest, data.statistics.highest), self.weight / costs.rows
-        )
-        return bool(
-            sizes.max() < 1e8
-            and sizes[sizes > 0].min() > 1e-8
-            and (costs.fits_single or not data.shift.any())
-        )
+        sizes = np.append(self.extent, self.weight / costs.rows)
+        is_in_range = sizes.max() < 1e8 and sizes[sizes > 0].min() > 1e-8
+        return bool(is_in_range and (costs.fits_single or not data.shift.any()))
 
     @cached_property
     def fastest_dtype(self) -> np.dtype:

@@ -5,7 +5,7 @@ With the exact Hessian at each point it is Newton's method; with less, L-BFGS on
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,14 @@ from .._inputs.arrays import DOUBLE
 from .._linalg import inner
 from .._objective import Objective, Point
 from .curvature import Diagonal, Exact
-from .gap import Pace, gap_bound
+from .gap import Pace, gap_bound, hidden_move
 from .history import History
 from .proximal import proximal_direction
 from .schedule import Schedule
 
 SMALLEST_OBJECTIVE = 1e-8  # gaps are relative to the objective or to this, whichever is larger
 POLISHED = 1e-12  # the gap from which one more Newton step leaves only rounding error
+FLAT = 1e-13  # a gap that rounding all but hides
 ROUNDING = {4: 1e-8, 8: 1e-15}  # of the objective, by item size
 SUFFICIENT = 1e-4  # the share of its promised gain that a step must deliver
 Report = Callable[[float], None]
@@ -42,26 +43,31 @@ def descend(
     while True:
         direction, slope = search.direction()
         gap = search.gap(-slope, goal)
-        goes_on = gap > goal and search.steps < max_iter
-        if goes_on and search.step(direction, slope, gap / goal):
+        is_open = gap > goal or (gap > FLAT and search.is_misled(direction, goal))
+        goes_on = is_open and search.steps < max_iter
+        if goes_on and search.step(direction, slope, max(gap / goal, 1)):
             report(gap)
         elif objective.dtype != DOUBLE:
             search.confirm_in_double()
-        elif not ((goes_on or search.schedule.is_damped) and search.start_afresh()):
-            break
+        elif not (goes_on or search.schedule.is_damped) or not search.start_afresh():
+            if search.steps == max_iter or not search.leap(direction, goal):
+                break
     theta, value = search.point.theta, search.point.value
     if goes_on:  # no step can be told from rounding error, so about what the model promises is left
         gap = min(gap, 10 * abs(slope) / max(value, SMALLEST_OBJECTIVE))
     if gap <= goal and (search.is_newton_step or objective.has_lasso):
-        # So near, the model is trusted without a pass. Its step also lands on the exact zeros.
-        theta, value = theta + direction, value + slope / 2
+        # The last step doubles the digits, or lands on the exact zeros. If it is short, it needs no pass.
+        is_short = hidden_move(objective, direction, math.inf) < 0.1
+        reached = value + slope / 2 if is_short else objective.at(theta + direction).value
+        if reached <= value:
+            theta, value = theta + direction, reached
     return Solution(theta, value, gap, search.steps, direction)
 
 
 class _Search:
     def __init__(self, objective: Objective, theta: np.ndarray, schedule: Schedule) -> None:
         self._objective, self.schedule = objective, schedule
-        self._history, self._pace = History(theta), Pace()
+        self._history, self._pace = History(theta), Pace(caution=3 if objective.has_lasso else 1)
         self.point = objective.at(theta, **schedule.wants)
         if not math.isfinite(self.point.value):
             raise ValueError("the scores overflow at the starting point: check the offset, or start afresh")
@@ -115,6 +121,22 @@ class _Search:
         if self.schedule.after_step(direction, slope, length):
             self._renew()
         return True
+
+    def is_misled(self, direction: np.ndarray, goal: float, among: Any = True) -> bool:
+        return hidden_move(self._objective, direction, goal * self.point.value, among) > 0.3
+
+    def leap(self, direction: np.ndarray, goal: float) -> bool:
+        """Get clear of a row so far off that rounding hides the gains. Free columns could run for ever."""
+        objective, point = self._objective, self.point
+        if not self.is_misled(direction, goal, objective.ridge + objective.lasso > 0):
+            return False
+        trial = objective.at(point.theta + 32 * direction)
+        if not trial.value <= point.value * (1 + FLAT):
+            return False
+        self.point = trial
+        self._pace.gains.append(0.0)
+        self.schedule.age += 1
+        return self.start_afresh()
 
     def confirm_in_double(self) -> None:
         self._objective.dtype = DOUBLE

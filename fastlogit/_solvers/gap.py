@@ -1,6 +1,7 @@
 """How far the objective may still be above its minimum."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from .._objective import Objective, Point
 class Pace:
     """The gains of the steps so far, and what they foretell."""
 
-    def __init__(self) -> None:
+    def __init__(self, caution: float) -> None:
+        self._caution = caution
         self.gains: list[float] = []
 
     def _trend(self) -> tuple[float, float, int]:
@@ -23,11 +25,22 @@ class Pace:
     def gap(self, promised: float) -> float:
         """An inexact model promises too little, so the tail of the gains, as a geometric series, counts too."""
         recent, ratio, _ = self._trend()
-        return min(max(5 * promised, 3 * recent * ratio / (1 - ratio)), 1000 * promised)
+        return min(self._caution * max(5 * promised, 3 * recent * ratio / (1 - ratio)), 1000 * promised)
 
     def steps_to_shrink(self, factor: float) -> float:
         _, ratio, span = self._trend()
         return span * math.log(factor) / -math.log(max(ratio, 1e-9))
+
+
+def hidden_move(objective: Objective, direction: np.ndarray, gain: float, among: Any = True) -> float:
+    """A bound on how far `direction` moves a score, through columns with values large enough to mislead.
+
+    A far-off row whose loss is down to `gain` can still have more curvature than all the rest. Steps then gain
+    next to nothing however large the gap is, and the sign of it is that they move that row's score by about 1.
+    """
+    sizes = objective.extent
+    columns = np.flatnonzero((sizes**2 > (objective.ridge + objective.lasso) / (10 * max(gain, 1e-100))) & among)
+    return float(np.einsum("kd,d->k", abs(direction[:, columns]), sizes[columns]).max())
 
 
 def gap_bound(objective: Objective, point: Point) -> float:
