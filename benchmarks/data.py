@@ -1,7 +1,7 @@
 """Seeded synthetic data, and the public sets when FASTLOGIT_DATA names their folder."""
 
+import math
 import os
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,13 +30,36 @@ SETS = {
 }
 
 
+# For smoke runs: every input is then small and synthetic, whatever its case is called.
+tiny = False
+
+
+def shrunk(rows, *others):
+    """The shape itself, or a small one like it."""
+    if not tiny:
+        return rows, *others
+    others = [min(length, 200) for length in others]
+    return min(rows, 2000, max(200_000 // math.prod(others), 1)), *others
+
+
 def path_of(name):
     folder = os.environ.get("FASTLOGIT_DATA")
-    return Path(folder, f"{name}.npz") if folder else None
+    return Path(folder, f"{name}.npz") if folder and name in SETS and not tiny else None
 
 
 def label(name):
     return name if path_of(name) else f"synthetic {name}"
+
+
+def logits(shape, dtype):
+    """Normal values. A large array repeats a million of them, since drawing takes longer than the work."""
+    shape = shrunk(*shape)
+    values = 3 * np.random.default_rng(0).standard_normal(min(math.prod(shape), 1_000_003))
+    return np.resize(values.astype(dtype), shape)
+
+
+def labels(rows, classes):
+    return np.random.default_rng(1).integers(classes, size=rows)
 
 
 def _draw_labels(X, classes, rng, signal):
@@ -49,6 +72,7 @@ def _draw_labels(X, classes, rng, signal):
 
 def dense(rows, columns, classes, dtype="float64", signal=2.0):
     """Standard normal columns, with labels drawn from a softmax model."""
+    rows, columns = shrunk(rows, columns)
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, columns), dtype=dtype)
     return X, _draw_labels(X, classes, rng, signal)
@@ -56,6 +80,7 @@ def dense(rows, columns, classes, dtype="float64", signal=2.0):
 
 def embeddings(rows, columns, classes):
     """Float32 rows of unit length, in overlapping clusters, with a decaying spectrum."""
+    rows, columns = shrunk(rows, columns)
     rng = np.random.default_rng(0)
     y = rng.permutation(rows) % classes
     X = rng.standard_normal((rows, columns), dtype=np.float32)
@@ -67,6 +92,7 @@ def embeddings(rows, columns, classes):
 
 def text(rows, columns, classes, per_row):
     """CSR rows of about unit length, whose columns are as unevenly used as words."""
+    rows, columns = shrunk(rows, columns)
     rng = np.random.default_rng(0)
     indices = (columns ** rng.random(rows * per_row) - 1).astype(np.int32)
     values = rng.random(rows * per_row) / np.sqrt(per_row)
@@ -81,13 +107,13 @@ def pixels():
         with np.load(path) as file:
             return file["X"], file["y"].astype(int), file["X_test"], file["y_test"].astype(int)
     rng = np.random.default_rng(0)
-    y = rng.integers(10, size=70_000)
-    X = rng.integers(240, size=(70_000, 784), dtype=np.uint8)
-    X += rng.integers(16, size=(10, 784), dtype=np.uint8)[y]
-    return X[:60_000], y[:60_000], X[60_000:], y[60_000:]
+    rows, columns = shrunk(70_000, 784)
+    y, split = rng.integers(10, size=rows), rows * 6 // 7
+    X = rng.integers(240, size=(rows, columns), dtype=np.uint8)
+    X += rng.integers(16, size=(10, columns), dtype=np.uint8)[y]
+    return X[:split], y[:split], X[split:], y[split:]
 
 
-@lru_cache(1)
 def load(name):
     """The named set in float64, or a stand-in of its shape."""
     known, path = SETS[name], path_of(name)
@@ -98,7 +124,7 @@ def load(name):
         return text(*known[:3], known.per_row)
     if path is None:
         X, y = dense(*known[:3])
-        return (X + 1) * np.geomspace(1, 100, known.columns), y
+        return (X + 1) * np.geomspace(1, 100, X.shape[1]), y
     with np.load(path) as file:
         y = file["y"].astype(int)
         if not known.per_row:

@@ -1,15 +1,14 @@
-"""Peer solvers, and the time that each needs to reach a gap to the optimal objective."""
+"""The peers' solvers, each set to minimise the same objective as ours."""
 
-import math
-import time
-import warnings
-from importlib.util import find_spec
+from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
+from sklearn.linear_model import LogisticRegression
 
-GAP = 1e-6
+import fastlogit
 
 
 class Problem(NamedTuple):
@@ -17,6 +16,7 @@ class Problem(NamedTuple):
     y: np.ndarray
     C: float = 1.0
     l1_ratio: float = 0.0
+    weights: np.ndarray | None = None  # with a mean of 1
 
     @property
     def classes(self):
@@ -32,150 +32,122 @@ class Problem(NamedTuple):
         scores = self.X @ coef.T + np.ravel(intercept)
         if len(coef) == 1:
             scores = np.column_stack([0 * scores, scores])
-        loss = np.mean(special.logsumexp(scores, 1) - scores[np.arange(len(self.y)), self.y])
-        return loss + self.rate * (
+        losses = special.logsumexp(scores, 1) - scores[np.arange(len(self.y)), self.y]
+        return np.average(losses, weights=self.weights) + self.rate * (
             self.l1_ratio * abs(coef).sum() + (1 - self.l1_ratio) * (coef**2).sum() / 2
         )
 
 
-# A peer takes a problem and returns a function of the effort allowed, which gives (coef, intercept).
-# Conversions to the peer's favourite layout happen before the clock starts.
+# A solver takes a problem and returns a function from a number of iterations to (coef, intercept).
+# Conversions to its favourite layout happen before the clock starts.
 
 
-def _parameters(model):
-    return model.coef_, model.intercept_
+def _by_rows(X):
+    return X.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X)
 
 
-def _scikit_learn(solver, module="sklearn.linear_model"):
-    def prepare(problem):
-        estimator = __import__(module, fromlist=["LogisticRegression"]).LogisticRegression
-        settings = {"C": problem.C, "l1_ratio": problem.l1_ratio, "solver": solver, "random_state": 0}
-        if solver == "liblinear":  # it penalises the intercept, unless that column is made large
-            return lambda effort: _parameters(
-                estimator(**settings, tol=0.5**effort, max_iter=1000, intercept_scaling=_SCALING).fit(
-                    *problem[:2]
-                )
-            )
-        return lambda effort: _parameters(estimator(**settings, tol=1e-15, max_iter=effort).fit(*problem[:2]))
-
-    return prepare
+def _by_columns(X):
+    return X.tocsc() if sparse.issparse(X) else np.asfortranarray(X)
 
 
-_SCALING = 30
+def _scikit_learn(solver, problem, module="sklearn", **settings):
+    estimator, X = import_module(f"{module}.linear_model").LogisticRegression, _by_rows(problem.X)
+    settings |= {"C": problem.C, "l1_ratio": problem.l1_ratio, "solver": solver, "random_state": 0}
+
+    def fit(iterations):
+        model = estimator(**settings, tol=1e-15, max_iter=iterations).fit(X, problem.y, problem.weights)
+        return model.coef_, model.intercept_
+
+    return fit
+
+
+def _liblinear(problem):
+    # It penalises the intercept, which matters less the larger that column is.
+    return _scikit_learn("liblinear", problem, intercept_scaling=1000 if problem.l1_ratio else 30)
 
 
 def _glum(problem):
     from glum import GeneralizedLinearRegressor
 
-    X = problem.X.tocsc() if sparse.issparse(problem.X) else np.asfortranarray(problem.X)
-    settings = {
-        "family": "binomial",
-        "alpha": problem.rate,
-        "l1_ratio": problem.l1_ratio,
-        "gradient_tol": 1e-13,
-    }
-    return lambda effort: _parameters(
-        GeneralizedLinearRegressor(**settings, max_iter=effort).fit(X, problem.y)
-    )
+    X = _by_columns(problem.X)
+    settings = {"family": "binomial", "alpha": problem.rate, "l1_ratio": problem.l1_ratio}
 
+    def fit(iterations):
+        model = GeneralizedLinearRegressor(**settings, gradient_tol=1e-10, max_iter=iterations)
+        model.fit(X, problem.y, problem.weights)
+        return model.coef_, model.intercept_
 
-def _skglm(problem):
-    from skglm import GeneralizedLinearEstimator, datafits, penalties, solvers
-
-    X = problem.X.tocsc() if sparse.issparse(problem.X) else np.asfortranarray(problem.X)
-
-    def fit(effort):
-        penalty = penalties.L1_plus_L2(problem.rate, problem.l1_ratio)
-        solver = solvers.ProxNewton(max_iter=effort, tol=1e-12, fit_intercept=True)
-        return _parameters(GeneralizedLinearEstimator(datafits.Logistic(), penalty, solver).fit(X, problem.y))
-
-    fit(1)  # it compiles on first use
     return fit
 
 
-def _snapml(problem):
-    from snapml import LogisticRegression
+def _skglm(problem):
+    from skglm import datafits, penalties, solvers
 
-    settings = {
-        "regularizer": 1 / problem.C,
-        "fit_intercept": True,
-        "intercept_scaling": 3,
-        "n_jobs": 2,
-        "tol": 1e-12,
-    }
-    return lambda effort: _parameters(LogisticRegression(**settings, max_iter=effort).fit(*problem[:2]))
+    X, signs = _by_columns(problem.X), 2.0 * problem.y - 1
+    penalty = penalties.L1_plus_L2(problem.rate, problem.l1_ratio)
+
+    def fit(effort):
+        # Its inner solves are as tight as `tol` asks, so that is the dial, and not the iterations.
+        solver = solvers.ProxNewton(max_iter=effort, tol=0.01 / effort**4, fit_intercept=True)
+        theta = solver.solve(X, signs, datafits.Logistic(), penalty)[0]
+        return theta[:-1], theta[-1]
+
+    return fit
+
+
+def _snapml(problem, threads):
+    """It penalises the intercept, but on text by too little to matter; a larger column only slows it."""
+    import snapml
+
+    X, y = _by_rows(problem.X).astype("float32"), problem.y.astype("float32")  # all that it computes in
+    settings = {"regularizer": 1 / problem.C, "fit_intercept": True}
+
+    def fit(iterations):
+        model = snapml.LogisticRegression(**settings, dual=True, n_jobs=threads, tol=0.0, max_iter=iterations)
+        model.fit(X, y)
+        return model.coef_, model.intercept_
+
+    return fit
 
 
 def _cyanure(problem):
     from cyanure.estimators import Classifier
 
-    loss = "logistic" if problem.classes == 2 else "multiclass-logistic"
+    X, loss = _by_rows(problem.X), "logistic" if problem.classes == 2 else "multiclass-logistic"
+    settings = {"lambda_1": problem.rate, "n_threads": fastlogit.get_num_threads(), "verbose": False}
 
-    def fit(effort):
-        model = Classifier(
-            loss=loss, penalty="l2", lambda_1=problem.rate, tol=1e-12, max_iter=effort, verbose=False
-        )
-        model.fit(*problem[:2])
-        return np.asarray(model.coef_).reshape(problem.X.shape[1], -1).T, model.intercept_
+    def fit(iterations):
+        model = Classifier(loss, "l2", fit_intercept=True, tol=1e-12, max_iter=iterations, **settings)
+        model.fit(X, problem.y)
+        return np.asarray(model.coef_).reshape(X.shape[1], -1).T, model.intercept_
 
     return fit
 
 
-def peers_for(problem):
-    """The installed solvers that can take this problem."""
-    is_binary, columns = problem.classes == 2, problem.X.shape[1]
-    holds_hessian = columns * (1 if is_binary else problem.classes) <= 3000
+def solvers_for(problem):
+    """Those that can take this problem, the likely winner first, since it sets the patience for the rest."""
+    is_binary, is_sparse = problem.classes == 2, sparse.issparse(problem.X)
+    holds_hessian = problem.X.shape[1] * (1 if is_binary else problem.classes) <= 3000
     if problem.l1_ratio:
+        offered = LogisticRegression._parameter_constraints["solver"][0].options
         table = [
-            ("liblinear", "sklearn", is_binary and problem.l1_ratio == 1, _scikit_learn("liblinear")),
-            ("glum", "glum", is_binary and holds_hessian, _glum),
-            ("skglm", "skglm", is_binary, _skglm),
-            ("saga", "sklearn", True, _scikit_learn("saga")),
+            ("glum", is_binary and holds_hessian, _glum),
+            ("liblinear", is_binary and problem.l1_ratio == 1, _liblinear),
+            ("skglm", is_binary, _skglm),
+            *((name, True, partial(_scikit_learn, name)) for name in offered if name.startswith("newton-cd")),
+            ("saga", True, partial(_scikit_learn, "saga")),
         ]
     else:
+        threads, suits_snap = fastlogit.get_num_threads(), is_binary and problem.weights is None
         table = [
-            ("newton-cholesky", "sklearn", holds_hessian, _scikit_learn("newton-cholesky")),
-            ("Snap ML", "snapml", is_binary, _snapml),
-            ("glum", "glum", is_binary and holds_hessian, _glum),
-            ("newton-cg", "sklearn", True, _scikit_learn("newton-cg")),
-            ("lbfgs", "sklearn", True, _scikit_learn("lbfgs")),
-            (
-                "intelex",
-                "sklearnex",
-                not sparse.issparse(problem.X),
-                _scikit_learn("lbfgs", "sklearnex.linear_model"),
-            ),
-            ("cyanure", "cyanure", True, _cyanure),
+            ("newton-cholesky", holds_hessian, partial(_scikit_learn, "newton-cholesky")),
+            ("intelex", not is_sparse, partial(_scikit_learn, "lbfgs", module="sklearnex")),
+            ("newton-cg", True, partial(_scikit_learn, "newton-cg")),
+            ("Snap ML", suits_snap, partial(_snapml, threads=threads)),
+            ("Snap ML serial", suits_snap and is_sparse, partial(_snapml, threads=1)),
+            ("glum", is_binary and holds_hessian, _glum),
+            ("lbfgs", True, partial(_scikit_learn, "lbfgs")),
+            ("liblinear", is_binary, _liblinear),
+            ("cyanure", problem.weights is None, _cyanure),
         ]
-    return {name: prepare for name, package, suits, prepare in table if suits and find_spec(package)}
-
-
-class Arrival(NamedTuple):
-    seconds: float
-    gap: float
-    effort: int
-
-
-def time_to_gap(fit, problem, optimum, patience):
-    """The least effort found to reach GAP, so that no peer runs on after it arrives.
-
-    If a run of `patience` seconds falls short, that run is returned: its time is a lower bound.
-    """
-
-    def attempt(effort):
-        with warnings.catch_warnings(action="ignore"):
-            start = time.perf_counter()
-            parameters = fit(effort)
-            seconds = time.perf_counter() - start
-        return Arrival(seconds, problem.objective(*parameters) / optimum - 1, effort)
-
-    attempt(1)
-    short, run = Arrival(0, 1, 0), attempt(2)
-    while not run.gap <= GAP:
-        if run.seconds > patience or run.effort > 50_000 or (run.effort > 64 and not run.gap < short.gap):
-            return run
-        short, run = run, attempt(math.ceil(run.effort * min(2, max(1.3 * patience / run.seconds, 1.2))))
-    while run.effort - short.effort > max(1, 0.07 * run.effort):
-        middle = attempt((short.effort + run.effort) // 2)
-        short, run = (short, middle) if middle.gap <= GAP else (middle, run)
-    return min([run] + [attempt(run.effort) for _ in range(3 if run.seconds < 0.5 else 0)])
+    return {name: partial(prepare, problem) for name, suits, prepare in table if suits}

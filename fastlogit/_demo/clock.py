@@ -2,10 +2,19 @@
 
 from collections.abc import Callable
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import Any
 
 SLOW = 1.0  # seconds: a call this long is not repeated
+
+
+def settle() -> None:
+    """Wait for the last contender's thread pool to stop spinning, which would slow the next."""
+    for _ in range(50):
+        before = process_time()
+        sleep(0.01)
+        if process_time() - before < 0.002:
+            return
 
 
 def once(call: Callable[[], Any]) -> tuple[float, Any]:

@@ -5,7 +5,7 @@ import numpy as np
 import fastlogit
 
 from . import loops, tasks, vectorised
-from .clock import duration, figure, once, typical
+from .clock import duration, figure, once, settle, typical
 
 _ROW = "{:<15}{:<19}{:>10}{:>10}{:>11}{:>9}{:>9}  {}"
 
@@ -20,10 +20,12 @@ def _dot_product(rng: np.random.Generator) -> None:
 
 def _compare(name: str, task: tasks.Task) -> float:
     """Print one row, and return the seconds spent compiling or loading its kernel."""
+    settle()
     compiling, on_slice = once(lambda: task.run(fastlogit, task.loop_rows))
     loop, expected = once(lambda: task.run(loops, task.loop_rows))
     loop *= task.rows / task.loop_rows
     numpy = typical(lambda: task.run(vectorised, task.rows), 0.2)
+    settle()
     ours = typical(lambda: task.run(fastlogit, task.rows), 0.3)
     whole = task.run(vectorised, task.rows), task.run(fastlogit, task.rows)
     same = "yes" if tasks.agree(expected, on_slice) and tasks.agree(*whole) else "NO"
