@@ -104,5 +104,6 @@ class FitRace(Race):
 
             scores[name] = score = arrive(attempt, limit, arrived)
             if not score.is_bound:
-                limit, arrived = min(limit, score.value), True
+                # With some slack, so that one disturbed run does not drop the true winner.
+                limit, arrived = min(limit, 2 * score.value, score.value + 0.5), True
         return scores

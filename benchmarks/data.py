@@ -126,7 +126,7 @@ def load(name):
         X, y = dense(*known[:3])
         return (X + 1) * np.geomspace(1, 100, X.shape[1]), y
     with np.load(path) as file:
-        y = file["y"].astype(int)
+        y = np.unique(file["y"], return_inverse=True)[1]
         if not known.per_row:
             return file["X"].astype(float), y
         X = sparse.csr_matrix((file["data"].astype(float), file["indices"], file["indptr"]), known[:2])

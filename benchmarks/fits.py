@@ -50,12 +50,13 @@ def _scaling():
 class SearchRace(Race):
     """The same folds and grid. The peer's tol is cut until the worst of its 50 fits arrives."""
 
-    Cs = np.geomspace(1e-4, 1e2, 10)
+    # With weaker penalties the peer finds adult's Hessian singular, and never arrives.
+    Cs = np.geomspace(1e-4, 1, 10)
 
-    def __init__(self, name, loosest):
+    def __init__(self, name):
         self._X, self._y = data.load(name)
         self._folds = list(StratifiedKFold(5).split(self._X, self._y))
-        self._loosest, self._optima = loosest if data.path_of(name) else 1e-4, None
+        self._optima = None
         super().__init__(
             self._search, {}, same_result=False, facts=lambda: {"gap": self._gap(self._search())}
         )
@@ -92,7 +93,7 @@ class SearchRace(Race):
         if not with_peers or not hasattr(linear_model.LogisticRegressionCV(), "use_legacy_attributes"):
             return scores  # before scikit-learn 1.8, the paths have another form
         self._their_search(1e3)  # starts its worker processes
-        for tol in self._loosest / 10 ** np.arange(6):
+        for tol in 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-8:
             settle()
             seconds, paths = once(partial(self._their_search, tol))
             gap = self._gap(paths)
@@ -141,8 +142,8 @@ GROUPS = [
         "cv",
         "5 folds x 10 values of C, each to a gap of 1e-6",
         [
-            case(data.label("adult"), SearchRace, "adult", 1e-4, sample=True),
-            case(data.label("letter"), SearchRace, "letter", 1e-4),
+            case(data.label("adult"), SearchRace, "adult", sample=True),
+            case(data.label("letter"), SearchRace, "letter"),
         ],
     ),
 ]

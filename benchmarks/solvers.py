@@ -63,7 +63,7 @@ def _scikit_learn(solver, problem, module="sklearn", **settings):
 
 def _liblinear(problem):
     # It penalises the intercept, which matters less the larger that column is.
-    return _scikit_learn("liblinear", problem, intercept_scaling=1000 if problem.l1_ratio else 30)
+    return _scikit_learn("liblinear", problem, intercept_scaling=100 if problem.l1_ratio else 30)
 
 
 def _glum(problem):
@@ -87,8 +87,8 @@ def _skglm(problem):
     penalty = penalties.L1_plus_L2(problem.rate, problem.l1_ratio)
 
     def fit(effort):
-        # Its inner solves are as tight as `tol` asks, so that is the dial, and not the iterations.
-        solver = solvers.ProxNewton(max_iter=effort, tol=0.01 / effort**4, fit_intercept=True)
+        # Its inner solves are as tight as `tol` asks, so a tiny one would waste its time.
+        solver = solvers.ProxNewton(max_iter=3 * effort, tol=1e-3 / effort**3, fit_intercept=True)
         theta = solver.solve(X, signs, datafits.Logistic(), penalty)[0]
         return theta[:-1], theta[-1]
 
