@@ -10,6 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import fastlogit
 
+from .case import installed
+
 
 class Problem(NamedTuple):
     X: object
@@ -133,7 +135,8 @@ def solvers_for(problem):
         table = [
             ("glum", is_binary and holds_hessian, _glum),
             ("liblinear", is_binary and problem.l1_ratio == 1, _liblinear),
-            ("skglm", is_binary, _skglm),
+            # On tall tables it is far behind glum, and one step of it can take minutes.
+            ("skglm", is_binary and not (holds_hessian and installed("glum")), _skglm),
             *((name, True, partial(_scikit_learn, name)) for name in offered if name.startswith("newton-cd")),
             ("saga", True, partial(_scikit_learn, "saga")),
         ]
