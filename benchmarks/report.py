@@ -57,7 +57,7 @@ def _cells(row, group):
             mark + _amount(theirs["value"], group.unit),
             f"**{ratio}**" if row["ratio"] < 1 else ratio,
         )
-        notes += [f"peer: {theirs['note']}"] * bool(theirs["note"])
+        notes += [f"peer: {theirs['note']}"] * (theirs["note"] not in ("", "DISAGREES"))
     beside = [f"{figure(ratio)}x" if (ratio := _ratio_to(name, row)) else "-" for name in group.beside]
     ours = _amount(row["scores"][OURS]["value"], group.unit)
     return row["case"], ours, *cells, *beside, "; ".join(notes + row["faults"])
