@@ -65,17 +65,18 @@ class SearchRace(Race):
         model = fastlogit.LogisticRegressionCV(self.Cs, cv=self._folds, **options)
         return model.fit(self._X, self._y).coefs_paths_
 
-    def _their_search(self, tol):
+    def _their_search(self, tol, folds=None):
+        jobs = 1 if data.tiny else fastlogit.get_num_threads()
         # On these unscaled columns its other solvers are far behind.
         model = linear_model.LogisticRegressionCV(
-            Cs=self.Cs, l1_ratios=(0.0,), cv=self._folds, scoring="neg_log_loss", solver="newton-cholesky",
-            tol=tol, n_jobs=1 if data.tiny else fastlogit.get_num_threads(), use_legacy_attributes=False,
+            Cs=self.Cs, l1_ratios=(0.0,), cv=self._folds[:folds], scoring="neg_log_loss", tol=tol,
+            solver="newton-cholesky", n_jobs=jobs, use_legacy_attributes=False,
         )  # fmt: skip
         return model.fit(self._X, self._y).coefs_paths_
 
     def _objectives(self, paths):
         values = []
-        for (rows, _), path in zip(self._folds, paths[:, 0], strict=True):
+        for (rows, _), path in zip(self._folds, paths[:, 0], strict=False):
             X, y = self._X[rows], self._y[rows]
             for C, theta in zip(self.Cs, path, strict=True):
                 values.append(Problem(X, y, C).objective(theta[:, :-1], theta[:, -1]))
@@ -85,15 +86,17 @@ class SearchRace(Race):
         if self._optima is None:
             self._optima = self._objectives(self._search(tol=1e-10))
         values = self._objectives(paths)
-        self._optima = np.minimum(self._optima, values)
-        return float((values / self._optima - 1).max())
+        return float((values / np.minimum(self._optima[: len(values)], values) - 1).max())
 
     def run(self, with_peers=True):
         scores = {OURS: Score(timed(self.ours)[0])}
         if not with_peers or not hasattr(linear_model.LogisticRegressionCV(), "use_legacy_attributes"):
             return scores  # before scikit-learn 1.8, the paths have another form
-        self._their_search(1e3)  # starts its worker processes
-        for tol in 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-8:
+        self._their_search(1e9)  # starts its worker processes
+        tols = [10, 1, 0.1, 1e-2, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6, 1e-8]
+        while len(tols) > 1 and self._gap(self._their_search(tols[0], folds=1)) > GAP:
+            del tols[0]  # one fold is enough to rule it out
+        for tol in tols:
             settle()
             seconds, paths = once(partial(self._their_search, tol))
             gap = self._gap(paths)

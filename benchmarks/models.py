@@ -172,7 +172,10 @@ def _summary(name):
         model, terms = Logit if y.max() == 1 else MNLogit, np.column_stack([np.ones(len(X)), X])
 
         def summarise():
-            fit = model(y, terms, check_rank=False).fit(disp=False, maxiter=100)
+            peer, start = model(y, terms, check_rank=False), None
+            if model is MNLogit:  # its Newton steps have no line search, and from zero they diverge on letter
+                start = peer.fit(method="lbfgs", maxiter=50, disp=False, skip_hessian=True).params.ravel("F")
+            fit = peer.fit(start, disp=False)
             return fit.params.T, fit.bse.T
 
         return summarise
