@@ -27,6 +27,12 @@ class Point(NamedTuple):
     diagonal: Any  # of the loss's Hessian, or None
     grams: Any  # the lower triangles of sum(p_k p_l x x') for each pair k < l, or None
 
+    def curvatures(self) -> Any:
+        """About the Hessian's diagonal, summed over the classes, if the pass added up enough for that."""
+        if self.grams is not None:
+            return np.einsum("pdd->d", self.grams)
+        return None if self.diagonal is None else np.einsum("kd->d", self.diagonal)
+
 
 @dataclass(frozen=True)
 class Data:

@@ -5,7 +5,7 @@ With the exact Hessian at each point it is Newton's method; with less, L-BFGS on
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._inputs.arrays import DOUBLE
 from .._linalg import inner
 from .._objective import Objective, Point
 from .curvature import Diagonal, Exact
-from .gap import Pace, gap_bound, hidden_move
+from .gap import Pace, can_mislead, gap_bound, reach
 from .history import History
 from .proximal import proximal_direction
 from .schedule import Schedule
@@ -35,41 +35,25 @@ class Solution(NamedTuple):
 
 
 def descend(
-    objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report, *, newton: bool = False
+    objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report, newton: bool = False
 ) -> Solution:
     """With `newton`, every step uses the exact Hessian, whatever that costs."""
-    search = _Search(objective, theta, Schedule(objective, newton, is_warm=theta[:, :-1].any()))
-    goal = min(tol, POLISHED) if search.schedule.is_small else tol
+    schedule = Schedule(objective, newton, is_warm=theta[:, :-1].any())
+    search = _Search(objective, theta, schedule, min(tol, POLISHED) if schedule.is_small else tol)
     while True:
-        direction, slope = search.direction()
-        gap = search.gap(-slope, goal)
-        is_open = gap > goal or (gap > FLAT and search.is_misled(direction, goal))
-        goes_on = is_open and search.steps < max_iter
-        if goes_on and search.step(direction, slope, max(gap / goal, 1)):
-            report(gap)
-        elif objective.dtype != DOUBLE:
-            search.confirm_in_double()
-        elif not (goes_on or search.schedule.is_damped) or not search.start_afresh():
-            if search.steps == max_iter or not search.leap(direction, goal):
-                break
-    theta, value = search.point.theta, search.point.value
-    if goes_on:  # no step can be told from rounding error, so about what the model promises is left
-        gap = min(gap, 10 * abs(slope) / max(value, SMALLEST_OBJECTIVE))
-    if gap <= goal and (search.is_newton_step or objective.has_lasso):
-        # The last step doubles the digits, or lands on the exact zeros. If it is short, it needs no pass.
-        is_short = hidden_move(objective, direction, math.inf) < 0.1
-        reached = value + slope / 2 if is_short else objective.at(theta + direction).value
-        if reached <= value:
-            theta, value = theta + direction, reached
-    return Solution(theta, value, gap, search.steps, direction)
+        search.aim()
+        if search.is_open and search.steps < max_iter and search.step():
+            report(search.gap)
+        elif not search.look_again(may_move=search.steps < max_iter):
+            return search.solution(is_stuck=search.is_open and search.steps < max_iter)
 
 
 class _Search:
-    def __init__(self, objective: Objective, theta: np.ndarray, schedule: Schedule) -> None:
-        self._objective, self.schedule = objective, schedule
+    def __init__(self, objective: Objective, theta: np.ndarray, schedule: Schedule, goal: float) -> None:
+        self._objective, self._schedule, self._goal = objective, schedule, goal
         self._history, self._pace = History(theta), Pace(caution=3 if objective.has_lasso else 1)
-        self.point = objective.at(theta, **schedule.wants)
-        if not math.isfinite(self.point.value):
+        self._point = objective.at(theta, **schedule.wants)
+        if not math.isfinite(self._point.value):
             raise ValueError("the scores overflow at the starting point: check the offset, or start afresh")
         self._renew()
 
@@ -78,82 +62,110 @@ class _Search:
         return len(self._pace.gains)
 
     @property
-    def is_newton_step(self) -> bool:
-        return isinstance(self._curvature, Exact) and not self.schedule.age
+    def _size(self) -> float:
+        return max(self._point.value, SMALLEST_OBJECTIVE)
+
+    @property
+    def _is_newton_step(self) -> bool:
+        return isinstance(self._curvature, Exact) and not self._schedule.age
+
+    @property
+    def _suspects(self) -> np.ndarray:
+        return can_mislead(self._objective, self._goal * self._point.value)
 
     def _renew(self) -> None:
         self.__dict__.pop("_curvature", None)  # frees the old model before the new one is built
-        self._curvature = self.schedule.build(self.point)
-        if self.is_newton_step:
+        self._built_on, self._curvature = self._point.curvatures(), self._schedule.build(self._point)
+        if self._is_newton_step:
             self._history.clear()
 
-    def direction(self) -> tuple[np.ndarray, float]:
-        """The model's step, and the change of the objective that its first-order terms promise."""
-        objective, point = self._objective, self.point
-        if not objective.has_lasso:
-            direction = self._history.direction(self._curvature, point.gradient)
-            return direction, inner(point.gradient, direction)
-        direction = proximal_direction(objective, point, self._curvature, self._history)
-        change = np.einsum("kd,d->", abs(point.theta + direction) - abs(point.theta), objective.lasso)
-        return direction, inner(point.gradient, direction) + float(change)
+    def aim(self) -> None:
+        """Find the model's step, what its first-order terms promise, and whether it is needed."""
+        objective, point = self._objective, self._point
+        if objective.has_lasso:
+            self._direction = proximal_direction(objective, point, self._curvature, self._history)
+            change = abs(point.theta + self._direction) - abs(point.theta)
+            of_penalty = float(np.einsum("kd,d->", change, objective.lasso))
+        else:
+            self._direction, of_penalty = self._history.direction(self._curvature, point.gradient), 0.0
+        self._slope = inner(point.gradient, self._direction) + of_penalty
+        self.gap = self._absolute_gap(abs(self._slope), self._goal * self._size) / self._size
+        self.is_open = self.gap > self._goal or (self.gap > FLAT and self._is_misled(self._suspects))
 
-    def gap(self, promised: float, goal: float) -> float:
-        size = max(self.point.value, SMALLEST_OBJECTIVE)
-        if self.is_newton_step:
-            return abs(promised) / size
-        gap = self._pace.gap(abs(promised))
-        if abs(promised) < goal * size:
+    def _absolute_gap(self, promised: float, goal: float) -> float:
+        if self._is_newton_step:
+            return promised
+        gap = self._pace.gap(promised)
+        if promised < goal:
             if isinstance(self._curvature, Diagonal):  # it misses the valleys that correlated columns make
-                gap = size if self.schedule.can_see_correlation else 100 * gap
-            gap = min(gap, gap_bound(self._objective, self.point)) if gap > goal * size else gap
-        return gap / size
+                gap = self._size if self._schedule.can_see_correlation else 100 * gap
+            gap = min(gap, gap_bound(self._objective, self._point)) if gap > goal else gap
+        return gap
 
-    def step(self, direction: np.ndarray, slope: float, excess: float) -> bool:
-        """Move, if the line search can. `excess` is the gap over the goal."""
-        self.schedule.before_step(self._pace.steps_to_shrink(excess))
-        found, length = _line_search(self._objective, self.point, direction, slope, self.schedule.wants)
+    def _is_misled(self, columns: np.ndarray) -> bool:
+        """While a far-off row holds the steps back, each moves its score by about 1."""
+        return reach(self._objective, self._direction, columns) > 0.3
+
+    def step(self) -> bool:
+        """Move, if the line search can."""
+        schedule, point = self._schedule, self._point
+        schedule.before_step(self._pace.steps_to_shrink(max(self.gap / self._goal, 1)))
+        found, length = _line_search(self._objective, point, self._direction, self._slope, schedule.wants)
         if found is None:
             return False
-        self._pace.gains.append(max(self.point.value - found.value, 0.0))
-        if not self.schedule.is_newton:
-            self._history.record(self.point, found)
-        self.point = found
-        if self.schedule.after_step(direction, slope, length):
+        self._pace.gains.append(max(point.value - found.value, 0.0))
+        if not schedule.is_newton:
+            self._history.record(point, found)
+        self._point = found
+        if schedule.after_step(self._direction, self._slope, length):
             self._renew()
         return True
 
-    def is_misled(self, direction: np.ndarray, goal: float, among: Any = True) -> bool:
-        return hidden_move(self._objective, direction, goal * self.point.value, among) > 0.3
-
-    def leap(self, direction: np.ndarray, goal: float) -> bool:
-        """Get clear of a row so far off that rounding hides the gains. Free columns could run for ever."""
-        objective, point = self._objective, self.point
-        if not self.is_misled(direction, goal, objective.ridge + objective.lasso > 0):
+    def look_again(self, may_move: bool) -> bool:
+        """Before the search ends, remove one reason to doubt the model. False if there is none."""
+        objective, schedule, suspects = self._objective, self._schedule, self._suspects
+        may_be_stale = schedule.age > 0 and bool(suspects[:-1].any())
+        if objective.dtype != DOUBLE or (may_be_stale and self._point.curvatures() is None):
+            objective.dtype = DOUBLE
+            self._point = objective.at(self._point.theta, diagonal=may_be_stale)
+            return True
+        if not may_move:
             return False
-        trial = objective.at(point.theta + 32 * direction)
-        if not trial.value <= point.value * (1 + FLAT):
-            return False
-        self.point = trial
-        self._pace.gains.append(0.0)
-        self.schedule.age += 1
-        return self.start_afresh()
-
-    def confirm_in_double(self) -> None:
-        self._objective.dtype = DOUBLE
-        self.point = self._objective.at(self.point.theta)
-
-    def start_afresh(self) -> bool:
-        """Take the best undamped model at this very point, unless that is the one in use."""
-        schedule = self.schedule
         is_blind = isinstance(self._curvature, Diagonal) and schedule.can_see_correlation
-        if not (schedule.age or schedule.is_damped or is_blind):
-            return False
-        schedule.upgrade()
-        schedule.damping = 0.0
+        is_stale = may_be_stale and (self._built_on > 100 * (self._point.curvatures() + objective.ridge)).any()
+        if schedule.is_damped or is_stale or (self.is_open and (schedule.age or is_blind)):
+            self._start_afresh(self._point.theta)
+            return True
+        # Leap clear of a row so far off that rounding hides the gains. Free columns could run for ever.
+        if self._is_misled(suspects & (objective.ridge + objective.lasso > 0)):
+            theta = self._point.theta + 32 * self._direction
+            if objective.at(theta).value <= self._point.value * (1 + FLAT):
+                self._pace.gains.append(0.0)
+                self._start_afresh(theta)
+                return True
+        return False
+
+    def _start_afresh(self, theta: np.ndarray) -> None:
+        self._schedule.upgrade()
+        self._schedule.damping = 0.0
         self._history.clear()
-        self.point = self._objective.at(self.point.theta, **schedule.wants)
+        self._point = self._objective.at(theta, **self._schedule.wants)
         self._renew()
-        return True
+
+    def solution(self, is_stuck: bool) -> Solution:
+        objective, direction, gap = self._objective, self._direction, self.gap
+        theta, value = self._point.theta, self._point.value
+        if is_stuck:  # no step can be told from rounding error, so about what the model promises is left
+            gap = min(gap, 10 * abs(self._slope) / self._size)
+        elif self.is_open and self._is_misled(self._suspects):
+            gap = max(gap, 1.0)
+        if gap <= self._goal and (self._is_newton_step or objective.has_lasso):
+            # The last step doubles the digits, or lands on the exact zeros. If it is short, it needs no pass.
+            is_short = reach(objective, direction, direction.any(0)) < 0.1
+            reached = value + self._slope / 2 if is_short else objective.at(theta + direction).value
+            if reached <= value:
+                theta, value = theta + direction, reached
+        return Solution(theta, value, gap, self.steps, direction)
 
 
 def _line_search(

@@ -1,7 +1,6 @@
 """How far the objective may still be above its minimum."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -32,15 +31,18 @@ class Pace:
         return span * math.log(factor) / -math.log(max(ratio, 1e-9))
 
 
-def hidden_move(objective: Objective, direction: np.ndarray, gain: float, among: Any = True) -> float:
-    """A bound on how far `direction` moves a score, through columns with values large enough to mislead.
+def can_mislead(objective: Objective, gain: float) -> np.ndarray:
+    """The columns in which a far-off row, with a loss of only `gain`, has more curvature than the penalty.
 
-    A far-off row whose loss is down to `gain` can still have more curvature than all the rest. Steps then gain
-    next to nothing however large the gap is, and the sign of it is that they move that row's score by about 1.
+    It may have more than all other rows too. Steps then gain next to nothing, however large the gap is.
     """
-    sizes = objective.extent
-    columns = np.flatnonzero((sizes**2 > (objective.ridge + objective.lasso) / (10 * max(gain, 1e-100))) & among)
-    return float(np.einsum("kd,d->k", abs(direction[:, columns]), sizes[columns]).max())
+    return objective.extent**2 > (objective.ridge + objective.lasso) / max(gain, 1e-100)
+
+
+def reach(objective: Objective, direction: np.ndarray, among: np.ndarray) -> float:
+    """A bound on how far `direction` moves a score through these columns."""
+    columns = np.flatnonzero(among)
+    return float(np.einsum("kd,d->k", abs(direction[:, columns]), objective.extent[columns]).max())
 
 
 def gap_bound(objective: Objective, point: Point) -> float:
