@@ -103,8 +103,8 @@ class _Search:
         return gap
 
     def _is_misled(self, columns: np.ndarray) -> bool:
-        """While a far-off row holds the steps back, each moves its score by about 1."""
-        return reach(self._objective, self._direction, columns) > 0.3
+        """While a far-off row holds the steps back, each moves its score a long way."""
+        return reach(self._objective, self._direction, columns) > 0.03
 
     def step(self) -> bool:
         """Move, if the line search can."""
