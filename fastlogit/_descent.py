@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._design import Design, padded, rounded_up
+from ._design import Design
 from ._inputs.arrays import check_number
 from ._kernels.sgd import descend
 from ._kernels.simd import VECTOR_BYTES
+from ._plan import plan
 from ._shard import Shard
-from ._threads import LONGEST_CALL, serial
+from ._threads import LONGEST_CALL
+from ._workspace import padded, rounded_up
 
 LARGEST_PACKED_BATCH = 2**17  # elements; larger dense batches go through the threaded gradient
 
@@ -48,34 +50,26 @@ class Descent:
     """Coefficients in the middle of a descent. `decayed` is what the penalty did to columns that X lacks."""
 
     def __init__(
-        self,
-        design: Design,
-        coef: np.ndarray,
-        intercept: np.ndarray | None,
-        dtype: np.dtype,
+        self, design: Design, coef: np.ndarray, intercept: np.ndarray | None, dtype: np.dtype,
         intercept_rate: float = 1.0,
-    ) -> None:
+    ) -> None:  # fmt: skip
         (outputs, self._columns), self._width = coef.shape, VECTOR_BYTES // dtype.itemsize
         columns = self._columns if design.is_sparse else rounded_up(self._columns, self._width)
         self._coef = design.class_major((1, outputs, columns), dtype)[0]
         self._intercept = np.zeros(rounded_up(outputs, self._width), dtype)
         self.coef, self.intercept = self._coef[:, : self._columns], self._intercept[:outputs]
         self.coef[...], self.intercept[...] = coef, 0 if intercept is None else intercept
-        self._intercept_rate, self.dtype, self.decayed = (
-            0.0 if intercept is None else intercept_rate,
-            dtype,
-            1.0,
-        )
+        self._intercept_rate = 0.0 if intercept is None else intercept_rate
+        self.dtype, self.decayed = dtype, 1.0
 
     def run(
         self, shard: Shard, rate: Decay, clock: int, penalty: Penalty, batch: int | None = 1
     ) -> tuple[float, float]:
         """A step for each batch, the first with i + epoch = `clock`. Returns the sums of loss and weight."""
         design = shard.design
+        packed_columns = 0 if design.is_sparse else design.columns
         with np.errstate(over="ignore", invalid="ignore"):
-            if batch is None or (
-                not design.is_sparse and batch > 1 and batch * design.columns > LARGEST_PACKED_BATCH
-            ):
+            if batch is None or (batch > 1 and batch * packed_columns > LARGEST_PACKED_BATCH):
                 loss, weight = self._run_large(shard, rate, clock, penalty, batch)
             else:
                 loss, weight = self._run_small(shard, rate, clock, penalty, min(batch, max(design.rows, 1)))
@@ -93,9 +87,11 @@ class Descent:
         group = batch if batch > 1 else (8 if outputs > 6 else 4) if grouped else 1
         height = group if group > 1 or design.is_sparse else max(min(1024 // design.columns, 16), 1)
         cost = 2 * design.costs.of_product_row(outputs, dtype) + 50
-        with serial():
-            plan = design.plan(dtype, outputs, cost, by_row=True, height=height)
-        rooms = plan.rooms if design.is_sparse else padded((1, height, self._coef.shape[1]), dtype)
+        key, _, _, calls = plan(design, dtype, outputs, cost, by_row=True, height=height)
+        if not calls:
+            return 0.0, 0.0
+        X, order, _, _, shift, scale, rooms = calls[0]
+        rooms = rooms if design.is_sparse else padded((1, height, self._coef.shape[1]), dtype)
         buffers = (
             np.zeros((group, len(self._intercept)), dtype),
             np.zeros((group if batch == 1 else 0, self._width), dtype),
@@ -103,10 +99,10 @@ class Descent:
         targets, step = shard.target_arrays(dtype), rounded_up(int(LONGEST_CALL / cost) + 1, height)
         loss, weight, shrunk = 0.0, 0.0, 1.0
         for begin in range(0, design.rows, step):
-            part_loss, part_weight, shrunk, moved = descend[plan.key](
-                plan.data, design.order, begin, min(begin + step, design.rows), plan.shift, plan.scale, rooms,
-                self._coef, self._intercept, *targets, *buffers, batch, rate.scale, 1 + clock + begin // batch,
-                rate.floor, penalty.l2, np.asarray(penalty.by_column, dtype), penalty.period, self._intercept_rate, shrunk,
+            part_loss, part_weight, shrunk, moved = descend[key](
+                X, order, begin, min(begin + step, design.rows), shift, scale, rooms, self._coef,
+                self._intercept, *targets, *buffers, batch, rate.scale, 1 + clock + begin // batch, rate.floor,
+                penalty.l2, np.asarray(penalty.by_column, dtype), penalty.period, self._intercept_rate, shrunk,
             )  # fmt: skip
             loss, weight, self.decayed = loss + part_loss, weight + part_weight, self.decayed * moved
         if shrunk != 1:
@@ -128,9 +124,6 @@ class Descent:
             if penalty.period:
                 self.coef /= 1 + step * penalty.by_column
             self.intercept -= move[:, -1] * self._intercept_rate
-            loss, weight, self.decayed = (
-                loss + sums.loss,
-                weight + sums.weight,
-                self.decayed * (1 - step * penalty.l2),
-            )
+            self.decayed *= 1 - step * penalty.l2
+            loss, weight = loss + sums.loss, weight + sums.weight
         return loss, weight

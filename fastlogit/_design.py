@@ -1,69 +1,23 @@
-"""X as kernels see it: its storage, block sizes and workspaces, and the passes that need no targets."""
+"""X as kernels see it, and the passes that need no targets."""
 
-import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._costs import Costs
-from ._inputs.arrays import DOUBLE, INDEX, NOTHING, SINGLE
-from ._inputs.matrices import check_finite, csr_arrays, with_values
+from ._inputs.arrays import DOUBLE, INDEX, NOTHING
+from ._inputs.matrices import check_finite, with_values
 from ._kernels import model, moments
-from ._kernels.dense import Dense
-from ._kernels.packing import pack
-from ._kernels.products import add_product
-from ._kernels.signatures import DENSE
 from ._kernels.simd import VECTOR_BYTES
-from ._threads import LONGEST_CALL, parts_for, team_of
+from ._plan import plan
+from ._threads import team_of
+from ._workspace import merged, padded
 
-BLOCK_BYTES = 2**17  # of X at a time, to stay in the second cache between a pass's two products
-FIRST_CACHE_BYTES = 2**14
-LONGEST_SINGLE_SUM = 2**17  # rows that one float32 sum may take before it joins a float64 one
-
-
-def rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+_EVERY_ROW = NOTHING[INDEX, 1]
 
 
-def padded(shape: tuple[int, ...], dtype: np.dtype, allocate: Any = np.zeros) -> np.ndarray:
-    """An array whose rows can take whole vectors. Large ones start on cache lines and avoid set conflicts."""
-    width = VECTOR_BYTES // dtype.itemsize
-    step = rounded_up(shape[-1], width)
-    if step * dtype.itemsize % 1024 == 0:
-        step += width
-    size = math.prod(shape[:-1]) * step
-    if size < 4096:
-        return allocate((*shape[:-1], step), dtype)[..., : shape[-1]]
-    memory = allocate(size + 16, dtype)
-    start = -memory.ctypes.data % 64 // dtype.itemsize
-    return memory[start : start + size].reshape(*shape[:-1], step)[..., : shape[-1]]
-
-
-def merged(layers: np.ndarray) -> np.ndarray:
-    """The sum of what each part of a team added up, in the first part's place."""
-    total = layers[0]
-    for part in range(1, len(layers)):
-        total += layers[part]
-    return total
-
-
-class Plan(NamedTuple):
-    """What one pass needs besides its own inputs and outputs."""
-
-    key: Any
-    data: Any
-    parts: int
-    shift: np.ndarray
-    scale: np.ndarray
-    rooms: np.ndarray  # two blocks for each part of the team
-    rows_per_call: int
-
-    def calls(self, order: np.ndarray, count: int) -> Iterator[tuple[Any, ...]]:
-        """The leading arguments of each kernel call that covers `count` rows."""
-        for begin in range(0, count, self.rows_per_call):
-            end = min(begin + self.rows_per_call, count)
-            yield team_of(self.parts), self.data, order, begin, end, self.shift, self.scale, self.rooms
+class ScoreOverflowError(ValueError):
+    pass
 
 
 class ColumnStatistics(NamedTuple):
@@ -101,24 +55,16 @@ class Design:
     ) -> None:  # fmt: skip
         self.X, self.shift, self.scale, self.names, self.first_row = X, shift, scale, names, first_row
         self.columns_of = columns_of
-        self.order = NOTHING[INDEX, 1] if order is None else order
-        self.rows, self.columns = X.shape[0] if order is None else len(order), X.shape[1]
-        self.is_sparse = not isinstance(X, np.ndarray)
-        row_size = X.nnz / max(X.shape[0], 1) if self.is_sparse else self.columns
+        self.order, self._order = _EVERY_ROW if order is None else order, order
+        stored_rows, self.columns = X.shape
+        self.rows, self.is_sparse = stored_rows if order is None else len(order), not isinstance(X, np.ndarray)
+        row_size = X.nnz / max(stored_rows, 1) if self.is_sparse else self.columns
         self.costs = Costs(self.rows, row_size, self.is_sparse, X.dtype.itemsize <= 2 or X.dtype.char == "f")
-        self._plans: dict[Any, Plan] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_plans": {}}  # plans hold addresses in this process
 
     def replace(self, **changes: Any) -> "Design":
-        order = self.order if self.rows != self.X.shape[0] or self.order.size else None
-        fields = {"X": self.X, "order": order, "shift": self.shift, "scale": self.scale}
-        return Design(
-            **fields
-            | {"names": self.names, "first_row": self.first_row, "columns_of": self.columns_of}
-            | changes
-        )
+        fields = {"X": self.X, "order": self._order, "shift": self.shift, "scale": self.scale}
+        place = {"names": self.names, "first_row": self.first_row, "columns_of": self.columns_of}
+        return Design(**fields | place | changes)
 
     def subset(self, positions: np.ndarray) -> "Design":
         return self.replace(order=self.order[positions] if self.order.size else positions)
@@ -127,11 +73,9 @@ class Design:
         """Some adjacent rows. Without an order, they become the whole of the new design's X."""
         if self.order.size:
             return self.replace(order=self.order[start:stop])
-        return (
-            self
-            if stop - start >= self.rows
-            else self.replace(X=self.X[start:stop], first_row=self.first_row + start)
-        )
+        if stop - start >= self.rows:
+            return self
+        return self.replace(X=self.X[start:stop], first_row=self.first_row + start)
 
     def check_finite(self) -> None:
         check_finite(self.X, self.first_row, self._column_name)
@@ -178,106 +122,41 @@ class Design:
 
     def arranged(self, coef: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """Coefficients in the layout of `class_major`."""
-        adjacent = coef.strides[0 if self.is_sparse else 1] == dtype.itemsize or (
-            self.is_sparse and len(coef) == 1
-        )
-        in_cache = self.is_sparse or self.rows < 512
-        if coef.dtype == dtype and adjacent and min(coef.strides) > 0 and coef.flags.aligned and in_cache:
-            return coef
+        if coef.dtype == dtype:
+            flags = coef.flags
+            is_laid_out = flags.f_contiguous if self.is_sparse else self.rows < 512 and flags.c_contiguous
+            if is_laid_out and flags.aligned and (len(coef) > 1 or coef.strides[1] == dtype.itemsize):
+                return coef
         copy = self.class_major((1, *coef.shape), dtype)[0]
         copy[...] = coef
         return copy
 
-    def plan(
-        self, dtype: np.dtype, outputs: int, cost: float, *, by_row: bool = False, height: int = 0
-    ) -> Plan:
-        """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients."""
-        key = dtype, outputs, cost, by_row, height, parts_for(self.rows * cost)
-        if key not in self._plans:
-            self._plans[key] = self._new_plan(*key)
-        return self._plans[key]
-
-    def _new_plan(
-        self, dtype: np.dtype, outputs: int, cost: float, by_row: bool, height: int, parts: int
-    ) -> Plan:
-        width, X = VECTOR_BYTES // dtype.itemsize, self.X
-        rows_per_call = max(int(parts * LONGEST_CALL / cost), 1)
-        if dtype == SINGLE:
-            rows_per_call = min(rows_per_call, parts * LONGEST_SINGLE_SUM)
-        nothing = NOTHING[dtype, 1]
-        if self.is_sparse:
-            data, storage = csr_arrays(X)
-            rooms = np.empty((2 * parts, height or width, 0), dtype)
-            return Plan((dtype, storage), data, parts, nothing, nothing, rooms, rows_per_call)
-
-        columns, size, (row_step, column_step) = self.columns, X.itemsize, X.strides
-        column_step = column_step if columns > 1 else size
-        row_step = row_step if len(X) > 1 else columns * size
-        is_native = (
-            X.dtype == dtype and row_step > 0 < column_step and row_step % size == column_step % size == 0
-        )
-        data = Dense(
-            X.ctypes.data,
-            columns,
-            row_step,
-            column_step,
-            size,
-            is_native,
-            pack[dtype, X.dtype],
-            add_product[dtype],
-        )
-        row_bytes = columns * dtype.itemsize
-        stored_by_column = abs(row_step) < abs(column_step) and not self.order.size
-        # Short rows are turned, since their products would be mostly sums across lanes.
-        is_short = columns < max(2 * width, min(6 * outputs, 128)) and self.rows >= width
-        by_column = not by_row and (stored_by_column or is_short)
-        if not height:
-            if stored_by_column:  # long runs of each column keep the memory streaming
-                height = max(min(4096 // dtype.itemsize, 32 * BLOCK_BYTES // row_bytes), width)
-            elif by_column:
-                height = min(max(FIRST_CACHE_BYTES // row_bytes, 4 * width), 256)
-            else:
-                height = min(max(BLOCK_BYTES // row_bytes, min(4 * outputs, 128), 4), 128)
-            height = min(height - height % (width if height > width else 4), max(self.rows, 2))
-        if by_column:
-            rooms = padded((2 * parts, columns, height), dtype, np.empty).transpose(0, 2, 1)
-        else:
-            rooms = padded((2 * parts, height, columns), dtype, np.empty)
-        if self.shift is None:
-            return Plan((dtype, DENSE), data, parts, nothing, nothing, rooms, rows_per_call)
-        scale = np.ones(columns, dtype) if self.scale is None else self.scale.astype(dtype)
-        return Plan((dtype, DENSE), data, parts, self.shift.astype(dtype), scale, rooms, rows_per_call)
-
     def predict(
-        self,
-        coef: np.ndarray,
-        intercept: np.ndarray,
-        offsets: np.ndarray | None,
-        function: int,
-        dtype: np.dtype,
-    ) -> np.ndarray | None:
-        """`function` of each row's scores, or None if one of those is not finite."""
-        outputs, classes = len(coef), max(len(coef), 2)
-        plan = self.plan(dtype, outputs, self.costs.of_product_row(outputs, dtype) + classes)
-        out = np.empty((self.rows, {model.SCORES: outputs, model.WINNER: 1}.get(function, classes)), dtype)
-        scratch = padded((plan.parts, classes, plan.rooms.shape[1]), dtype)
+        self, coef: np.ndarray, intercept: np.ndarray, offsets: Any, function: int, dtype: np.dtype
+    ) -> np.ndarray:
+        """`function` of each row's scores. Raises unless all of those are finite."""
+        outputs = len(coef)
+        classes = outputs if outputs > 1 else 2
+        key, parts, height, calls = plan(self, dtype, outputs, self.costs.of_product_row(outputs, dtype) + classes)
+        width = 1 if function == model.WINNER else outputs if function == model.SCORES else classes
+        out, scratch = np.empty((self.rows, width), dtype), padded((parts, classes, height), dtype)
         offsets = NOTHING[DOUBLE, 2] if offsets is None else offsets
-        parameters = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets
-        for call in plan.calls(self.order, self.rows):
-            if model.predictions[plan.key](*call, *parameters, scratch, function, out[call[3] :])[0]:
+        arguments = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets, scratch, function, out
+        for call in calls:
+            if model.predictions[key](team_of(parts), *call, *arguments)[0]:
                 self.check_finite()
-                return None
+                raise ScoreOverflowError("the scores overflow: X holds values too large for this model")
         return out
 
     def statistics(self) -> ColumnStatistics:
         """Of the columns as stored. Raises if they hold a NaN or an infinity."""
-        plan = self.plan(DOUBLE, 1, 3 * self.costs.of_product_row(1, DOUBLE), by_row=True)
-        tables = self.class_major((plan.parts, moments.PIVOT + 1, self.columns), DOUBLE)
+        key, parts, _, calls = plan(self, DOUBLE, 1, 3 * self.costs.of_product_row(1, DOUBLE), by_row=True)
+        tables = self.class_major((parts, moments.PIVOT + 1, self.columns), DOUBLE)
         tables[:, moments.LOWEST], tables[:, moments.HIGHEST] = np.inf, -np.inf
         if self.rows and not self.is_sparse:
             tables[:, moments.PIVOT] = self.X[self.order[0] if self.order.size else 0]
-        for call in plan.calls(self.order, self.rows):
-            moments.statistics[plan.key](*call, tables)
+        for call in calls:
+            moments.statistics[key](team_of(parts), *call, tables)
         total, squares, _, _, nonzero, _ = tables.sum(0)
         lowest, highest = tables[:, moments.LOWEST].min(0), tables[:, moments.HIGHEST].max(0)
         if not squares.max() < 1e300:
@@ -289,42 +168,31 @@ class Design:
             )
         if self.is_sparse:
             has_zero = nonzero < self.rows
-            lowest, highest = (
-                np.where(has_zero & (lowest > 0), 0, lowest),
-                np.where(has_zero & (highest < 0), 0, highest),
-            )
+            lowest[has_zero & (lowest > 0)] = highest[has_zero & (highest < 0)] = 0
         step = total / max(self.rows, 1)
         scatter = np.maximum(squares - total * step, 0)
         return ColumnStatistics(self.rows, tables[0, moments.PIVOT] + step, scatter, lowest, highest, nonzero)
 
     def weighted_sums(
-        self,
-        weights: np.ndarray,
-        dtype: np.dtype = DOUBLE,
-        *,
-        sums: bool = False,
-        squares: int = 0,
+        self, weights: np.ndarray, dtype: np.dtype = DOUBLE, *, sums: bool = False, squares: int = 0,
         grams: int = 0,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
         """weights @ X if `sums`; and under the first few rows of weights, X**2 and the bordered X.T @ X.
 
         Only a Gram matrix's lower triangle is filled.
         """
-        cost = self.costs.of_product_row(
-            sums * len(weights) + squares, dtype
-        ) + grams * self.costs.of_gram_row(dtype)
-        plan = self.plan(
-            dtype, len(weights), cost, height=128 if grams and not self.is_sparse and self.columns > 64 else 0
-        )
-        parts, size = plan.parts, self.columns + 1
+        costs, size = self.costs, self.columns + 1
+        cost = costs.of_product_row(sums * len(weights) + squares, dtype) + grams * costs.of_gram_row(dtype)
+        height = 128 if grams and not self.is_sparse and self.columns > 64 else 0
+        key, parts, _, calls = plan(self, dtype, len(weights), cost, height=height)
         outputs = (
             self.class_major((parts, sums * len(weights), self.columns), dtype),
             self.class_major((parts, squares, self.columns), dtype),
             padded((parts * grams, size, size), dtype),
         )
-        for call in plan.calls(self.order, self.rows):
-            begin, end = call[3:5]
+        for call in calls:
+            begin, end = call[2:4]
             extended = np.zeros((len(weights), end - begin + VECTOR_BYTES // dtype.itemsize), dtype)
             extended[:, : end - begin] = weights[:, begin:end]
-            moments.weighted_sums[plan.key](*call, extended, *outputs)
+            moments.weighted_sums[key](team_of(parts), *call, extended, *outputs)
         return merged(outputs[0]), merged(outputs[1]), merged(outputs[2].reshape(parts, grams, size, size))

@@ -6,7 +6,7 @@ from ._design import Design
 from ._inputs.arrays import DOUBLE
 from ._inputs.frames import column_labels
 from ._kernels.model import PROBABILITIES
-from ._linalg import Cholesky, add_matmul, symmetric
+from ._linalg import Cholesky, matmul, symmetric
 from ._objective import Data, Objective, Point
 from ._samples import Samples
 from ._shard import Shard
@@ -74,10 +74,6 @@ def _optimum(objective: Objective, start: np.ndarray, names: list[str]) -> Point
     return point
 
 
-def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return add_matmul(np.zeros_like(a), a, b)
-
-
 def _covariance(
     objective: Objective, bread: np.ndarray, meat: np.ndarray | None, classes: np.ndarray, terms: np.ndarray
 ) -> np.ndarray:
@@ -87,12 +83,13 @@ def _covariance(
     mean = np.append(totals[:-1] / totals[-1] * data.fit_intercept, 0)
 
     def matrix(grams: np.ndarray) -> np.ndarray:
-        blocks = loss_hessian(centred(symmetric(grams), mean), objective.pairs, classes)
+        blocks = loss_hessian(centred(symmetric(grams), mean), objective.pairs, classes, 0 * mean)
+        blocks = blocks.reshape(2 * (len(classes), len(mean)))
         return np.ascontiguousarray(blocks[:, terms][..., terms]).reshape(size, size)
 
     covariance = Cholesky(matrix(bread)[None]).solve(np.eye(size))
     if meat is not None:
-        covariance = _product(_product(covariance, matrix(meat)), covariance)
+        covariance = matmul(matmul(covariance, matrix(meat)), covariance)
     if data.fit_intercept:  # so far it is that of the score at the columns' means
         blocks, centre = covariance.reshape(2 * (len(classes), len(terms))), data.shift + mean[:-1]
         blocks[:, 0] -= np.einsum("j,kjlm->klm", centre, blocks[:, 1:])

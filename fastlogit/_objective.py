@@ -126,6 +126,12 @@ class Objective:
         return np.array([(k, other) for k in range(classes) for other in range(k + 1, classes)], INDEX)
 
     @cached_property
+    def moving_classes(self) -> np.ndarray:
+        """The rows of theta but for the commonest class's, or the only one."""
+        rows = np.arange(max(self.outputs - 1, 1))
+        return rows + (rows >= self.data.class_weights.argmax()) * (self.outputs > 1)
+
+    @cached_property
     def fits_single(self) -> bool:
         """Whether float32 can hold the problem."""
         data, costs = self.data, self.data.costs

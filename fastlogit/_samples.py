@@ -13,6 +13,10 @@ from ._inputs.targets import as_offsets, as_row_weights, as_target, check_length
 from ._shard import LocalShards, Shard, Shards
 
 
+def design_of(X: Any, first_row: int = 0) -> Design:
+    return Design(as_matrix(X), None, None, None, None if type(X) is np.ndarray else column_names(X), first_row)
+
+
 class Block(NamedTuple):
     """Some rows of each argument, as the user gave them."""
 
@@ -22,17 +26,14 @@ class Block(NamedTuple):
     offset: Any
     first_row: int = 0
 
-    def design(self) -> Design:
-        return Design(as_matrix(self.X), names=column_names(self.X), first_row=self.first_row)
-
     def indexed(self, outputs: int) -> Shard:
         """For y that already holds class indices or probabilities."""
-        design = self.design()
+        design = design_of(self.X, self.first_row)
         target = as_target(self.y, design.rows, outputs, self.first_row)
         return Shard(design, target, as_row_weights(self.sample_weight, design.rows, self.first_row))
 
     def labelled(self) -> "_Labelled":
-        design = self.design()
+        design = design_of(self.X, self.first_row)
         if not design.rows:
             raise ValueError(
                 f"X has no rows: 0 sample(s) (shape={design.X.shape}) while a minimum of 1 is required"

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ._design import padded
 from ._kernels.model import PROBABILITIES
 from ._shard import Shard
+from ._workspace import padded
 
 
 def sampled_grams(
-    shard: Shard, coef: np.ndarray, intercept: np.ndarray, rates: np.ndarray, stride: int, score_dtype: np.dtype,
-    dtype: np.dtype,
+    shard: Shard, coef: np.ndarray, intercept: np.ndarray, rates: np.ndarray, stride: int,
+    score_dtype: np.dtype, dtype: np.dtype,
 ) -> np.ndarray:  # fmt: skip
     """Unbiased estimates of sum(w p (1 - p) x x'): one for each class, or with one rate, of their mean.
 
@@ -19,9 +19,8 @@ def sampled_grams(
     random, size = np.random.default_rng(0), shard.design.columns + 1
     positions = np.arange(0, shard.design.rows, stride)
     if stride > 1:
-        positions = np.minimum(
-            positions + random.integers(stride, size=len(positions)), shard.design.rows - 1
-        )
+        positions += random.integers(stride, size=len(positions))
+        positions[-1:] = np.minimum(positions[-1:], shard.design.rows - 1)
     drawn: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in rates]
     for chunk, part in shard.chunks(len(coef), positions if stride > 1 else None):
         p = part.predict(coef, intercept, PROBABILITIES, score_dtype).T[-len(coef) :]

@@ -5,15 +5,18 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ._design import Design, merged, padded
+from ._design import Design
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels import model
+from ._plan import plan
+from ._threads import team_of
+from ._workspace import merged, padded
 
 CHUNK = 2**19  # numbers in a temporary array
 
 
 class Sums(NamedTuple):
-    """The last column of `gradient` and `diagonal`, and the last row and column of each Gram, is the intercept's."""
+    """The intercept comes last in each array."""
 
     loss: float  # infinite if a score overflowed
     weight: float
@@ -50,11 +53,8 @@ class Shard(NamedTuple):
         """The rows, or those at `positions`, in pieces small enough to hold `width` numbers a row."""
         step, count = max(int(most / width), 1), self.design.rows if positions is None else len(positions)
         for start in range(0, count, step):
-            chunk = (
-                np.arange(start, min(start + step, count))
-                if positions is None
-                else positions[start : start + step]
-            )
+            stop = min(start + step, count)
+            chunk = np.arange(start, stop) if positions is None else positions[start:stop]
             if positions is not None or self.design.order.size or (self.design.is_sparse and count > step):
                 yield chunk, self.with_design("subset", chunk)
             else:
@@ -74,22 +74,17 @@ class Shard(NamedTuple):
         else:
             factors = np.einsum("nk,k->n", self.target, multipliers)
             target = self.target * multipliers / np.where(factors > 0, factors, 1)[:, None]
-        return self._replace(
-            target=target, weights=factors if self.weights is None else factors * self.weights
-        )
+        weights = factors if self.weights is None else factors * self.weights
+        return self._replace(target=target, weights=weights)
 
     def weighted_targets(self, classes: int) -> np.ndarray:
         """(classes, rows): how much of each row's weight each class has."""
         target = self.selected(self.target)
-        return (target.T if target.ndim == 2 else target == np.arange(classes)[:, None]) * self.selected(
-            self.weights, 1.0
-        )
+        shares = target.T if target.ndim == 2 else target == np.arange(classes)[:, None]
+        return shares * self.selected(self.weights, 1.0)
 
     def predict(self, coef: np.ndarray, intercept: np.ndarray, function: int, dtype: np.dtype) -> np.ndarray:
-        result = self.design.predict(coef, intercept, self.offsets, function, dtype)
-        if result is None:
-            raise ValueError("the scores overflow: X holds values too large for this model")
-        return result
+        return self.design.predict(coef, intercept, self.offsets, function, dtype)
 
     def target_arrays(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Labels, soft targets and weights as kernels take them."""
@@ -102,31 +97,29 @@ class Shard(NamedTuple):
         self, coef: np.ndarray, intercept: np.ndarray, dtype: np.dtype, diagonal: bool = False,
         pairs: np.ndarray = NOTHING[INDEX, 2],
     ) -> Sums:  # fmt: skip
-        """The loss and its gradient; if asked, the Hessian's diagonal, or its Grams for `pairs` of classes."""
-        design, (outputs, columns), classes = self.design, coef.shape, max(len(coef), 2)
-        cost = design.costs.of_pass_row(outputs, dtype) * (1 + diagonal / 2) + len(
-            pairs
-        ) * design.costs.of_gram_row(dtype)
-        plan = design.plan(dtype, outputs, cost)
-        parts, size = plan.parts, columns + 1
+        """The loss and its gradient; if asked, the Hessian's diagonal, or Grams for `pairs` of classes."""
+        design, outputs, size, count = self.design, len(coef), coef.shape[1] + 1, len(pairs)
+        cost = design.costs.of_pass_row(outputs, dtype) * (1 + diagonal / 2)
+        cost += count and count * design.costs.of_gram_row(dtype)
+        key, parts, height, calls = plan(design, dtype, outputs, cost)
         inputs = (
             design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype),
             NOTHING[DOUBLE, 2] if self.offsets is None else self.offsets, *self.target_arrays(dtype),
-            padded((parts, 2 * classes + 1, plan.rooms.shape[1]), dtype),
+            padded((parts, 2 * max(outputs, 2) + 1, height), dtype),
         )  # fmt: skip
-        total = None
-        for call in plan.calls(design.order, design.rows):
+        total, nothing = None, NOTHING[dtype, 3]
+        for call in calls:
             gradients = design.class_major((parts, outputs, size), dtype)
-            diagonals = design.class_major((parts, outputs, size), dtype) if diagonal else NOTHING[dtype, 3]
-            grams = np.zeros((parts * len(pairs), size, size), dtype) if len(pairs) else NOTHING[dtype, 3]
-            loss, weight, spoiled = model.derivatives[plan.key](
-                *call, *inputs, gradients, diagonals, pairs, grams
+            diagonals = design.class_major((parts, outputs, size), dtype) if diagonal else nothing
+            grams = np.zeros((parts * count, size, size), dtype) if count else nothing
+            loss, weight, spoiled = model.derivatives[key](
+                team_of(parts), *call, *inputs, gradients, diagonals, pairs, grams
             )
             if spoiled:
                 design.check_finite()
             sums = Sums(
                 np.inf if spoiled else loss, weight, merged(gradients), merged(diagonals) if diagonal else 0,
-                merged(grams.reshape(parts, -1, size, size)) if len(pairs) else 0,
+                merged(grams.reshape(parts, -1, size, size)) if count else 0,
             )  # fmt: skip
             total = sums if total is None else total + sums
         return total or Sums(0.0, 0.0, np.zeros((outputs, size)))

@@ -6,7 +6,7 @@ from ._inputs.arrays import DOUBLE, INDEX, SINGLE
 from ._kernels import (
     checks,
     cholesky,
-    helpers,
+    helpers, hessian,
     lasso,
     losses,
     model,
@@ -33,6 +33,7 @@ def warmup() -> None:
     The cache serves only the processor model that filled it.
     """
     helpers.stand_by[()]
+    hessian.assemble[DOUBLE]
     lasso.coordinate_descent[DOUBLE]
     products.multiply[DOUBLE]
     storages = [DENSE] + [(values, indices) for values in _REALS for indices in _INDICES]

@@ -229,14 +229,10 @@ def _finish(scores: Panel, first: Value, function: Value) -> None:
             others = exponentiate(z, sweep, top, 1, z, function == PROBABILITIES, 0)
             with either(function == PROBABILITIES) as (plain, logs):
                 with plain:
-                    # Rounding down from 1 keeps float32's log(p) in step with a log-probability that shows.
-                    to_probabilities(
-                        z,
-                        sweep,
-                        minimum(where(others > 1e-9, like(1 - 2.0**-24, top), 1), 1 / (1 + others))
-                        if z.bits == 32
-                        else 1 / (1 + others),
-                    )
+                    share = 1 / (1 + others)
+                    if z.bits == 32:  # below 1, so that log(p) shows wherever the log-probability does
+                        share = minimum(where(others > 1e-9, like(1 - 2.0**-24, top), 1), share)
+                    to_probabilities(z, sweep, share)
                 with logs:
                     to_logs(z, z, sweep, top, 1, log1p(others))
 
@@ -259,5 +255,5 @@ def predictions(
             if function != SCORES:
                 _finish(scores, i, function)
         source = driven.data if function == SCORES else scores.data
-        join_columns(source, scores.row_step, packed(at(out, first), rows.count, out.shape[1]))
+        join_columns(source, scores.row_step, packed(at(out, begin + first), rows.count, out.shape[1]))
     return (widen(any_lane(spoiled)),)

@@ -11,22 +11,20 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arrays import DOUBLE
+from .._kernels.hessian import assemble
 from .._linalg import Cholesky, symmetric
 from .._objective import Objective, Point
 
 
-def loss_hessian(grams: np.ndarray, pairs: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The Hessian's part for these classes, as (class, column, class, column).
-
-    Each pair of classes takes its Gram matrix from the two blocks between them and adds it to their own.
-    """
-    grams, count, size = symmetric(grams), pairs[-1, 1] + 1, grams.shape[-1]
-    if count == 2 and len(classes) == 1:
-        return grams.reshape(1, size, 1, size)
-    blocks = np.zeros((count, count, size, size))
-    blocks[pairs[:, 0], pairs[:, 1]] = blocks[pairs[:, 1], pairs[:, 0]] = -grams
-    np.einsum("kkab->kab", blocks)[...] = -blocks.sum(1)
-    return blocks[classes[:, None], classes].transpose(0, 2, 1, 3).copy()
+def loss_hessian(
+    grams: np.ndarray, pairs: np.ndarray, classes: np.ndarray, ridge: np.ndarray, shared: float = 0.0
+) -> np.ndarray:
+    """The Hessian's part for these classes, with `ridge` on each less `shared` of it on their sum."""
+    places, size = np.full(pairs[-1, 1] + 1, -1), len(classes) * len(ridge)
+    places[classes] = range(len(classes))
+    hessian = np.zeros((size, size))
+    assemble[DOUBLE](grams, pairs, places, ridge, shared, hessian)
+    return hessian
 
 
 def centred(grams: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -51,37 +49,30 @@ class Exact:
 
     def __init__(self, objective: Objective, point: Point, ridge: np.ndarray) -> None:
         self._objective, self._grams, self._ridge = objective, point.grams, ridge
+        self._factor: Cholesky | None = None
         _drop_intercept(self._grams, objective)
 
-    @cached_property
-    def _reduced(self) -> tuple[np.ndarray, Cholesky]:
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
         """With the commonest class held still, which takes out the flat direction exactly."""
         objective, outputs = self._objective, self._objective.outputs
-        moving = np.arange(max(outputs - 1, 1))
-        if outputs > 1:
-            moving[objective.data.class_weights.argmax() :] += 1
-        hessian = loss_hessian(self._grams, objective.pairs, moving)
-        np.einsum("kdkd->kd", hessian)[...] += self._ridge
-        if outputs > 1:
-            np.einsum("kdld->kld", hessian)[...] -= self._ridge / outputs
-        return moving, Cholesky(hessian.reshape(1, len(moving) * objective.size, -1))
-
-    def solve(self, gradient: np.ndarray) -> np.ndarray:
-        (moving, factor), step = self._reduced, np.zeros_like(gradient)
-        step[moving] = factor.solve(gradient[moving].reshape(1, -1)).reshape(len(moving), -1)
+        moving = objective.moving_classes
+        if self._factor is None:
+            shared = 1 / outputs if outputs > 1 else 0.0
+            hessian = loss_hessian(self._grams, objective.pairs, moving, self._ridge, shared)
+            self._factor = Cholesky(hessian[None])
+        step = np.zeros(gradient.shape, order=objective.order)
+        step[moving] = self._factor.solve(gradient[moving].reshape(1, -1)).reshape(len(moving), -1)
         return _balanced(step)
 
     @cached_property
     def _whole(self) -> np.ndarray:
         objective = self._objective
         grams = centred(symmetric(self._grams), objective.mean)
-        hessian = loss_hessian(grams, objective.pairs, np.arange(objective.outputs))
-        np.einsum("kdkd->kd", hessian)[...] += self._ridge
-        return hessian.reshape(objective.outputs * objective.size, -1)
+        return loss_hessian(grams, objective.pairs, np.arange(objective.outputs), self._ridge)
 
     def blocks(self, active: np.ndarray) -> Any:
         flat = np.flatnonzero(active)
-        return [self._whole[np.ix_(flat, flat)]]
+        return [self._whole[flat].take(flat, 1)]
 
 
 class Sampled:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from .._design import Design
+from .._design import Design, ScoreOverflowError
 from .._inputs.arrays import DOUBLE, INDEX, SINGLE, is_lazy, working_dtype
 from .._inputs.frames import column_names
 from .._inputs.matrices import as_matrix, used_columns
 from .._inputs.targets import as_offsets
 from .._kernels.model import LOG_PROBABILITIES, PROBABILITIES, SCORES, WINNER
-from .._samples import Block, Samples, blocks_of
+from .._samples import Block, Samples, blocks_of, design_of
 
 PICKLE_FORMAT = 1
 # A larger intercept cancels against far-off columns, which float32 would do badly.
@@ -33,20 +33,17 @@ class Model(NamedTuple):
 
     def predict(self, design: Design, offset: Any, function: int) -> np.ndarray:
         coef, stored = self.coef, working_dtype(design.X.dtype)
-        offsets = as_offsets(offset, design.rows, len(coef), design.first_row)
-        narrow = design
+        offsets = offset if offset is None else as_offsets(offset, design.rows, len(coef), design.first_row)
         if design.is_sparse:
             X, columns = used_columns(design.X)
-            narrow, coef = design.replace(X=X, columns_of=columns), coef[:, columns]
+            design, coef = design.replace(X=X, columns_of=columns), coef[:, columns]
         coef = coef if self.scale == 1 else coef * self.scale
         result = None
-        if stored == SINGLE and design.rows >= 32 and abs(self.intercept).max() < LARGEST_SINGLE_INTERCEPT:
-            with np.errstate(over="ignore"):
-                result = narrow.predict(coef, self.intercept, offsets, function, SINGLE)
+        if design.rows >= 32 and stored == SINGLE and abs(self.intercept).max() < LARGEST_SINGLE_INTERCEPT:
+            with np.errstate(over="ignore"), suppress(ScoreOverflowError):
+                result = design.predict(coef, self.intercept, offsets, function, SINGLE)
         if result is None:
-            result = narrow.predict(coef, self.intercept, offsets, function, DOUBLE)
-        if result is None:
-            raise ValueError("the scores overflow: X holds values too large for this model")
+            result = design.predict(coef, self.intercept, offsets, function, DOUBLE)
         if function == WINNER:
             return self.classes[result[:, 0].astype(INDEX)]
         return (result[:, 0] if result.shape[1] == 1 else result).astype(stored, copy=False)
@@ -141,15 +138,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _predict(self, X: Any, offset: Any, function: int) -> Any:
         X, model = self._checked(X, offset), self._sound_model()
-        if not is_lazy(X):
-            return model.predict(Block(X, None, None, None).design(), offset, function)
+        if type(X) is np.ndarray or not is_lazy(X):
+            return model.predict(design_of(X), offset, function)
         from .._partitions import lazy_rows
 
         # Later calls of partial_fit must not reach into a result that has yet to be computed.
         model = model._replace(coef=model.coef.copy("K"), intercept=model.intercept.copy())
 
         def predict_block(rows: Any, offsets: Any, first_row: int) -> np.ndarray:
-            return model.predict(Block(rows, None, None, None, first_row).design(), offsets, function)
+            return model.predict(design_of(rows, first_row), offsets, function)
 
         return lazy_rows(predict_block, X, offset)
 

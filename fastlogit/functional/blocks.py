@@ -9,6 +9,7 @@ import numpy as np
 from .._inputs.arrays import DOUBLE, NOTHING, SINGLE
 
 BLOCK = 2**16  # elements
+SMALL = 2**11  # elements, too few to ask whether threads would pay
 COST = {SINGLE: 0.7, DOUBLE: 1.6}  # nanoseconds for one exp and what goes with it
 
 

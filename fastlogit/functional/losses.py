@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._inputs.arrays import (
     DOUBLE,
     INDEX,
+    NOTHING,
     SINGLE,
     as_numbers,
     as_weights,
@@ -20,8 +21,9 @@ from .._inputs.arrays import (
 from .._inputs.targets import check_distributions, check_indices, check_probabilities, sum_slack
 from .._kernels import losses as kernels
 from .._kernels.sigmoid import binary_loss
+from .._kernels.signatures import SOLO
 from .._threads import team_for
-from .blocks import COST, blocks, deliver, is_direct, read, room
+from .blocks import COST, SMALL, blocks, deliver, is_direct, read, room
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -42,7 +44,7 @@ def cross_entropy(
     The mean divides by the total weight of the rows that count; rows labelled `ignore_index` do not.
     """
     options = sample_weight, class_weight, label_smoothing, ignore_index, reduction
-    return _cross_entropy(logits, target, *options, with_gradient=False)[0]
+    return _cross_entropy(logits, target, *options, False)[0]
 
 
 def cross_entropy_and_grad(
@@ -57,7 +59,7 @@ def cross_entropy_and_grad(
 ) -> tuple[Any, np.ndarray]:
     """`cross_entropy` and its gradient with respect to `logits`; for "none", each row's own gradient."""
     options = sample_weight, class_weight, label_smoothing, ignore_index, reduction
-    return _cross_entropy(logits, target, *options, with_gradient=True)
+    return _cross_entropy(logits, target, *options, True)
 
 
 def binary_cross_entropy_with_logits(
@@ -130,10 +132,29 @@ def _reduced(reduction: str, total: float, weight: float, losses: Any, dtype: np
     return dtype.type(total if reduction == "sum" else total / weight if weight else math.nan)
 
 
+def _plain_cross_entropy(logits: Any, labels: Any, with_gradient: bool) -> tuple[Any, Any] | None:
+    """The usual call, which needs no planning. None for any other, and for a bad label."""
+    if not (type(logits) is type(labels) is np.ndarray and logits.ndim == 2 and labels.dtype == INDEX):
+        return None
+    (rows, classes), dtype, size = logits.shape, logits.dtype, logits.size
+    if not (dtype in COST and 0 < size < 2**31 and labels.shape == (rows,) and logits.flags.c_contiguous):
+        return None
+    nothing, team = NOTHING[dtype, 1], SOLO if size < SMALL else team_for(size * COST[dtype])
+    gradient = np.empty((rows, classes), dtype) if with_gradient else None
+    total, _, invalid = kernels.cross_entropy[dtype](
+        team, logits.ravel(), classes, labels.ravel(), nothing, nothing, nothing, 0.0, False, 0, 0.0, 1 / rows,
+        nothing, nothing if gradient is None else gradient.ravel(),
+    )  # fmt: skip
+    return None if invalid else (dtype.type(total / rows), gradient)
+
+
 def _cross_entropy(
     logits: Any, target: Any, sample_weight: Any, class_weight: Any, smoothing: float, ignored: int | None,
     reduction: str, with_gradient: bool,
 ) -> tuple[Any, Any]:  # fmt: skip
+    is_plain = sample_weight is class_weight is ignored is None and not smoothing and reduction == "mean"
+    if is_plain and (result := _plain_cross_entropy(logits, target, with_gradient)):
+        return result
     logits, target = as_numbers(logits, "logits"), as_numbers(target, "target")
     _check_reduction(reduction)
     if not logits.ndim or not 0 < logits.shape[-1] < 2**31:

@@ -4,13 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from .._inputs.arrays import DOUBLE, as_numbers, check_number, result_dtype, with_output, working_dtype
+from .._kernels.signatures import SOLO
 from .._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalize
 from .._threads import team_for
-from .blocks import BLOCK, COST, blocks, deliver, is_direct, memory_order, read, room
+from .blocks import BLOCK, COST, SMALL, blocks, deliver, is_direct, memory_order, read, room
 
 Axis = int | tuple[int, ...] | None
 LONG_LINE = 2 * BLOCK
@@ -30,30 +31,22 @@ def log_softmax(
 
 def logsumexp(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, keepdims: bool = False) -> Any:
     """temperature * log(sum(exp(x / temperature))) over `axis`: a smooth maximum."""
-    result = _direct(LOGSUMEXP, x, axis, temperature)
-    if result is not None:
-        return np.expand_dims(result, _axes(x, axis)) if keepdims else result[()]
-    x = as_numbers(x, "x")
-    axes = _axes(x, axis)
-    result = _smooth_maximum(x, axes, _checked(temperature), result_dtype(x.dtype))
-    return result if keepdims else result.squeeze(axes)[()]
+    result = _apply(LOGSUMEXP, x, axis, temperature, None)
+    return np.expand_dims(result, _axes(np.asarray(x), axis)) if keepdims else result[()]
 
 
-def _direct(function: int, x: Any, axis: Any, temperature: float) -> np.ndarray | None:
-    """The usual call, which needs no planning. None for any other."""
-    if type(x) is not np.ndarray or type(axis) is not int or type(temperature) is not float:
-        return None
-    shape, dtype, size = x.shape, x.dtype, x.size
-    if not (dtype in COST and size and -x.ndim <= axis < x.ndim and 1e-30 < temperature < 1e30):
-        return None
-    classes = shape[axis]
-    if not x.flags.c_contiguous:
-        return None
-    after = () if axis == -1 else shape[axis + 1 :]
-    result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
-    inner, cost = math.prod(after) if after else 1, size * COST[dtype]
-    normalize[dtype](team_for(cost), x.ravel(), result.ravel(), classes, inner, temperature, function)
-    return result
+def _apply(function: int, x: Any, axis: Any, temperature: float, out: np.ndarray | None) -> Any:
+    """The usual call needs no planning, and is short enough that each line here counts."""
+    if type(x) is np.ndarray and out is None and type(temperature) is float and 1e-30 < temperature < 1e30:
+        shape, dtype, size = x.shape, x.dtype, x.size
+        if type(axis) is int and size and shape and dtype in COST and x.flags.c_contiguous:
+            after = () if axis == -1 else shape[normalize_axis_index(axis, x.ndim) + 1 :]
+            result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
+            team = SOLO if size < SMALL else team_for(size * COST[dtype])
+            inner = math.prod(after) if after else 1
+            normalize[dtype](team, x.ravel(), result.ravel(), shape[axis], inner, temperature, function)
+            return result
+    return _planned(function, as_numbers(x, "x"), axis, _checked(temperature), out)
 
 
 def _checked(temperature: float) -> float:
@@ -66,11 +59,10 @@ def _axes(x: Any, axis: Axis) -> tuple[int, ...]:
     return normalize_axis_tuple(axis, x.ndim)
 
 
-def _apply(function: int, x: Any, axis: Axis, temperature: float, out: np.ndarray | None) -> Any:
-    if out is None and (result := _direct(function, x, axis, temperature)) is not None:
-        return result
-    x = as_numbers(x, "x")
-    axes, temperature = _axes(x, axis), _checked(temperature)
+def _planned(function: int, x: np.ndarray, axis: Axis, temperature: float, out: np.ndarray | None) -> Any:
+    axes = _axes(x, axis)
+    if function == LOGSUMEXP:
+        return _smooth_maximum(x, axes, temperature, result_dtype(x.dtype)).squeeze(axes)
     x, result = with_output(x, out)
     if x.size:
         _normalize(function, x, axes, temperature, result)

@@ -1,0 +1,88 @@
+"""How a pass walks X: in what blocks, lying which way, and on how many threads."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._inputs.arrays import NOTHING, SINGLE
+from ._inputs.matrices import csr_arrays
+from ._kernels.packing import pack
+from ._kernels.products import add_product
+from ._kernels.signatures import DENSE
+from ._kernels.simd import VECTOR_BYTES
+from ._threads import LONGEST_CALL, parts_for
+from ._workspace import padded
+
+BLOCK_BYTES = 2**17  # of X at a time, to stay in the second cache between a pass's two products
+FIRST_CACHE_BYTES = 2**14
+LONGEST_SINGLE_SUM = 2**17  # rows that one float32 sum may take before it joins a float64 one
+
+
+class Plan(NamedTuple):
+    key: Any
+    parts: int
+    height: int  # rows in a block
+    # For each kernel call, its arguments after the team: X, order, begin, end, shift, scale, and the rooms,
+    # which are two blocks for each part.
+    calls: list[tuple[Any, ...]]
+
+
+def plan(
+    design: Any, dtype: np.dtype, outputs: int, cost: float, by_row: bool = False, height: int = 0
+) -> Plan:
+    """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients."""
+    X, rows, order = design.X, design.rows, design.order
+    parts, shift, scale = parts_for(rows * cost), NOTHING[dtype, 1], NOTHING[dtype, 1]
+    if design.is_sparse:
+        (data, storage), height = csr_arrays(X), height or VECTOR_BYTES // dtype.itemsize
+        rooms = np.empty((2 * parts, height, 0), dtype)
+    else:
+        fields = _dense_fields(X.shape, X.strides, X.dtype, dtype)
+        data, storage, columns = (X.ctypes.data, *fields), DENSE, design.columns
+        lies_by_column = abs(fields[1]) < abs(fields[2]) and not order.size
+        by_column, usual = _block(rows, columns, outputs, dtype.itemsize, lies_by_column, by_row)
+        height = height or usual
+        if by_column:
+            rooms = padded((2 * parts, columns, height), dtype, np.empty).transpose(0, 2, 1)
+        else:
+            rooms = padded((2 * parts, height, columns), dtype, np.empty)
+        if design.shift is not None:
+            shift = design.shift.astype(dtype)
+            scale = np.ones(columns, dtype) if design.scale is None else design.scale.astype(dtype)
+    step = parts * int(LONGEST_CALL / cost + 1)
+    if dtype == SINGLE:
+        step = min(step, parts * LONGEST_SINGLE_SUM)
+    calls = []
+    for begin in range(0, rows, step):
+        calls.append((data, order, begin, begin + step if begin + step < rows else rows, shift, scale, rooms))
+    return Plan((dtype, storage), parts, height, calls)
+
+
+@lru_cache(256)
+def _dense_fields(
+    shape: tuple[int, int], strides: tuple[int, int], stored: np.dtype, dtype: np.dtype
+) -> tuple[int, ...]:
+    """Those of `Dense` after the address."""
+    (rows, columns), size = shape, stored.itemsize
+    row_step, column_step = strides[0] if rows > 1 else columns * size, strides[1] if columns > 1 else size
+    is_native = stored == dtype and row_step > 0 < column_step and row_step % size == column_step % size == 0
+    return columns, row_step, column_step, size, is_native, pack[dtype, stored], add_product[dtype]
+
+
+@lru_cache(256)
+def _block(
+    rows: int, columns: int, outputs: int, item_size: int, lies_by_column: bool, by_row: bool
+) -> tuple[bool, int]:
+    """Whether a dense block is to lie by column, and its height."""
+    width, row_bytes = VECTOR_BYTES // item_size, columns * item_size
+    # Short rows are turned, since their products would be mostly sums across lanes.
+    is_short = columns < max(2 * width, min(6 * outputs, 128)) and rows >= width
+    by_column = not by_row and (lies_by_column or is_short)
+    if lies_by_column:  # long runs of each column keep the memory streaming
+        height = max(min(4096 // item_size, 32 * BLOCK_BYTES // row_bytes), width)
+    elif by_column:
+        height = min(max(FIRST_CACHE_BYTES // row_bytes, 4 * width), 256)
+    else:
+        height = min(max(BLOCK_BYTES // row_bytes, min(4 * outputs, 128), 4), 128)
+    return by_column, min(height - height % (width if height > width else 4), max(rows, 2))
