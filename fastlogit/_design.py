@@ -6,7 +6,7 @@ import numpy as np
 
 from ._costs import Costs
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING
-from ._inputs.matrices import check_finite, with_values
+from ._inputs.matrices import check_finite, with_columns, with_values
 from ._kernels import model, moments
 from ._kernels.simd import VECTOR_BYTES
 from ._plan import plan
@@ -57,7 +57,10 @@ class Design:
         self.columns_of = columns_of
         self.order, self._order = _EVERY_ROW if order is None else order, order
         stored_rows, self.columns = X.shape
-        self.rows, self.is_sparse = stored_rows if order is None else len(order), not isinstance(X, np.ndarray)
+        self.rows, self.is_sparse = (
+            stored_rows if order is None else len(order),
+            not isinstance(X, np.ndarray),
+        )
         row_size = X.nnz / max(stored_rows, 1) if self.is_sparse else self.columns
         self.costs = Costs(self.rows, row_size, self.is_sparse, X.dtype.itemsize <= 2 or X.dtype.char == "f")
 
@@ -99,8 +102,8 @@ class Design:
         return self.replace(X=with_values(self.X, self.X.data - shift[self.X.indices]))
 
     def restricted(self, columns: np.ndarray) -> "Design":
-        X = self.X[:, columns] if self.is_sparse or self.X.flags.f_contiguous else self.X.take(columns, 1)
-        return self.replace(X=X, shift=None if self.shift is None else self.shift[columns], names=None)
+        shift = None if self.shift is None else self.shift[columns]
+        return self.replace(X=with_columns(self.X, columns), shift=shift, names=None)
 
     def row_products(self, column_weights: np.ndarray) -> np.ndarray:
         """The lower triangle of X @ diag(column_weights) @ X.T, for dense X."""
@@ -137,11 +140,20 @@ class Design:
         """`function` of each row's scores. Raises unless all of those are finite."""
         outputs = len(coef)
         classes = outputs if outputs > 1 else 2
-        key, parts, height, calls = plan(self, dtype, outputs, self.costs.of_product_row(outputs, dtype) + classes)
+        key, parts, height, calls = plan(
+            self, dtype, outputs, self.costs.of_product_row(outputs, dtype) + classes
+        )
         width = 1 if function == model.WINNER else outputs if function == model.SCORES else classes
         out, scratch = np.empty((self.rows, width), dtype), padded((parts, classes, height), dtype)
         offsets = NOTHING[DOUBLE, 2] if offsets is None else offsets
-        arguments = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets, scratch, function, out
+        arguments = (
+            self.arranged(coef, dtype),
+            np.ascontiguousarray(intercept, dtype),
+            offsets,
+            scratch,
+            function,
+            out,
+        )
         for call in calls:
             if model.predictions[key](team_of(parts), *call, *arguments)[0]:
                 self.check_finite()

@@ -75,11 +75,19 @@ class Data:
     def restricted(self, columns: np.ndarray) -> "Data":
         """With a copy of just these columns."""
         shards = self.shards.map(Shard.with_design, "restricted", columns)
-        statistics = ColumnStatistics(
-            self.statistics.count, *(field[columns] for field in self.statistics[1:])
-        )
+        count, *fields = self.statistics
+        statistics = ColumnStatistics(count, *(field[columns] for field in fields))
         costs = self.costs.restricted(len(columns), statistics.nonzero.sum())
         return replace(self, shards=shards, statistics=statistics, shift=self.shift[columns], costs=costs)
+
+    def sampled(self, stride: int) -> "Data":
+        """With one row from each `stride`. The statistics of all rows stand in for theirs."""
+        shards, costs = (
+            self.shards.map(Shard.sampled, stride),
+            self.costs._replace(rows=self.costs.rows // stride),
+        )
+        class_weights = shards.total(Shard.class_totals, len(self.class_weights))
+        return replace(self, shards=shards, costs=costs, class_weights=class_weights)
 
 
 def _survey(shard: Shard, classes: int) -> tuple[ColumnStatistics, np.ndarray, Costs, list[Any]]:
@@ -98,9 +106,8 @@ class Objective:
         self.dtype = DOUBLE  # of the passes; a solver may lower it to `fastest_dtype` on the way
 
     def restricted(self, columns: np.ndarray) -> "Objective":
-        return Objective(
-            self.data.restricted(columns), self.ridge[columns], self.lasso[columns], self.outputs
-        )
+        data = self.data.restricted(columns)
+        return Objective(data, self.ridge[columns], self.lasso[columns], self.outputs)
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -113,6 +120,12 @@ class Objective:
         statistics = self.data.statistics
         beside = 0 if self.data.fit_intercept else statistics.mean**2
         return np.append(statistics.scatter / statistics.count + beside, 0.0)
+
+    @cached_property
+    def typical_squares(self) -> np.ndarray:
+        """Of each column's non-zero entries."""
+        statistics = self.data.statistics
+        return self.variance * np.append(statistics.count / np.maximum(statistics.nonzero, 1), 0)
 
     @cached_property
     def extent(self) -> np.ndarray:
@@ -145,6 +158,14 @@ class Objective:
         gains = self.outputs > 4 or (costs.fits_single and not costs.is_sparse)
         return SINGLE if gains and costs.of_pass(self.outputs, DOUBLE) > 2e6 and self.fits_single else DOUBLE
 
+    def resembles(self, other: "Objective") -> bool:
+        """Whether one's Hessian can stand in for the other's, as between folds of the same data."""
+        mine, theirs = (objective.ridge + objective.variance / 4 for objective in (self, other))
+        moved = (self.data.shift - other.data.shift) ** 2
+        return bool(
+            ((mine <= 3 * theirs) & (theirs <= 3 * mine)).all() and (moved <= self.variance[:-1] / 100).all()
+        )
+
     def start(self) -> np.ndarray:
         """The best model that has only an intercept."""
         theta = np.zeros((self.outputs, self.size), order=self.order)
@@ -175,19 +196,16 @@ class Objective:
         gradient += np.divide(sums.gradient, self.weight, out=sums.gradient)
         if not self.data.fit_intercept:
             gradient[:, -1] = 0
-        return Point(
-            theta, value, gradient, np.divide(sums.diagonal, self.weight, dtype=DOUBLE) if diagonal else None,
-            sums.grams / self.weight if grams else None,
-        )  # fmt: skip
+        of_loss = np.divide(sums.diagonal, self.weight, dtype=DOUBLE) if diagonal else None
+        return Point(theta, value, gradient, of_loss, sums.grams / self.weight if grams else None)
 
     def sampled_grams(self, point: Point, rows: int, shared: bool, dtype: np.dtype) -> np.ndarray:
-        """Estimates, from about `rows` rows each, of the Hessian's block for each class or of their mean."""
+        """The Hessian's block for each class, or their mean, each estimated from about `rows` rows."""
         totals = point.diagonal[:, -1] * self.weight
         rates = rows / np.maximum(totals.mean(keepdims=True) if shared else totals, 1e-100)
-        stride = max(self.data.costs.rows // (16 * rows), 1)
-        theta = point.theta
-        grams = self.data.shards.total(
-            sampled_grams, theta[:, :-1], theta[:, -1], rates, stride, self.dtype, dtype
-        )
+        looked_at = rows * max(0.7 * self.weight / max(totals.mean(), 1e-100), 4)  # more, if few rows matter
+        stride = max(int(self.data.costs.rows / looked_at), 1)
+        parameters = point.theta[:, :-1], point.theta[:, -1]
+        grams = self.data.shards.total(sampled_grams, *parameters, rates, stride, self.dtype, dtype)
         grams *= 1 / self.weight
         return grams

@@ -14,7 +14,9 @@ from ._shard import LocalShards, Shard, Shards
 
 
 def design_of(X: Any, first_row: int = 0) -> Design:
-    return Design(as_matrix(X), None, None, None, None if type(X) is np.ndarray else column_names(X), first_row)
+    return Design(
+        as_matrix(X), None, None, None, None if type(X) is np.ndarray else column_names(X), first_row
+    )
 
 
 class Block(NamedTuple):

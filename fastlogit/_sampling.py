@@ -3,7 +3,7 @@
 import numpy as np
 
 from ._kernels.model import PROBABILITIES
-from ._shard import Shard
+from ._shard import Shard, spaced
 from ._workspace import padded
 
 
@@ -17,12 +17,8 @@ def sampled_grams(
     seed gives the same draw every time.
     """
     random, size = np.random.default_rng(0), shard.design.columns + 1
-    positions = np.arange(0, shard.design.rows, stride)
-    if stride > 1:
-        positions += random.integers(stride, size=len(positions))
-        positions[-1:] = np.minimum(positions[-1:], shard.design.rows - 1)
     drawn: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in rates]
-    for chunk, part in shard.chunks(len(coef), positions if stride > 1 else None):
+    for chunk, part in shard.chunks(len(coef), spaced(shard.design.rows, stride) if stride > 1 else None):
         p = part.predict(coef, intercept, PROBABILITIES, score_dtype).T[-len(coef) :]
         curvature = p * (1 - p)
         curvature = curvature.mean(0, keepdims=True) if len(rates) < len(coef) else curvature

@@ -28,6 +28,12 @@ class Sums(NamedTuple):
         return Sums(*(np.add(mine, theirs, dtype=DOUBLE) for mine, theirs in zip(self, other, strict=True)))
 
 
+def spaced(count: int, stride: int) -> np.ndarray:
+    """One position from each `stride`, the same each time. They are staggered, as rows often come in cycles."""
+    runs = np.arange(count // stride)
+    return runs * stride + (runs * 0.618033988749895 % 1 * stride).astype(INDEX)
+
+
 class Shard(NamedTuple):
     """Arrays have an entry for each row of `design.X`, whichever of them the design selects."""
 
@@ -60,6 +66,9 @@ class Shard(NamedTuple):
             else:
                 arrays: Any = (array if array is None else array[start : start + step] for array in self[1:])
                 yield chunk, Shard(self.design.slice(start, start + step), *arrays)
+
+    def sampled(self, stride: int) -> "Shard":
+        return self.with_design("subset", spaced(self.design.rows, stride))
 
     def class_totals(self, classes: int) -> np.ndarray:
         target, weights = self.selected(self.target), self.selected(self.weights)

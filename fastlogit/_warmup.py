@@ -6,7 +6,9 @@ from ._inputs.arrays import DOUBLE, INDEX, SINGLE
 from ._kernels import (
     checks,
     cholesky,
-    helpers, hessian,
+    columns,
+    helpers,
+    hessian,
     lasso,
     losses,
     model,
@@ -39,6 +41,9 @@ def warmup() -> None:
     storages = [DENSE] + [(values, indices) for values in _REALS for indices in _INDICES]
     for indices in _INDICES:
         checks.csr_faults[DOUBLE, (DOUBLE, indices)]
+    for storage in storages[1:]:
+        columns.count_kept[storage[0], storage]
+        columns.copy_kept[storage[0], storage]
     for storage in storages:
         moments.statistics[DOUBLE, storage]
     for real in _REALS:

@@ -39,7 +39,9 @@ def test_optimality_and_the_default_gap(shape, change, l1_ratio):
     tight = LogisticRegression(C, l1_ratio=l1_ratio, tol=1e-12).fit(X, y, weights)
     assert violation(tight, X, y, weights) < 1e-3
     default = LogisticRegression(C, l1_ratio=l1_ratio).fit(X, y, weights)
-    ours, best = (objective(X, y, fit.coef_, fit.intercept_, C, l1_ratio, weights) for fit in (default, tight))
+    ours, best = (
+        objective(X, y, fit.coef_, fit.intercept_, C, l1_ratio, weights) for fit in (default, tight)
+    )
     assert ours / best - 1 < 1e-6
     assert abs(np.mean(default.coef_ == 0) - np.mean(tight.coef_ == 0)) < 0.02
 

@@ -102,7 +102,9 @@ def test_any_chunking_gives_one_model(convert, rate, classes):
     X, y = problem(200, 300, classes)
     X, streamed = convert(X * (abs(X) > 2.5)), SGDLogisticRegression(0.05, learning_rate=rate)
     for start, stop in pairwise([0, 1, 2, 9, 120, 123, 200]):
-        streamed = pickle.loads(pickle.dumps(streamed.partial_fit(X[start:stop], y[start:stop], range(classes))))
+        streamed = pickle.loads(
+            pickle.dumps(streamed.partial_fit(X[start:stop], y[start:stop], range(classes)))
+        )
     whole = SGDLogisticRegression(0.05, learning_rate=rate, max_epochs=1, tol=None, shuffle=False).fit(X, y)
     assert_same_model(streamed, whole)
 
@@ -122,7 +124,9 @@ def test_an_auto_stream_learns_also_from_a_column_that_starts_late(convert, chun
 @pytest.mark.parametrize("rate", ["auto", 0.1])
 def test_a_sparse_chunk_costs_its_entries(rate):
     random = np.random.default_rng(0)
-    X = scipy.sparse.csr_array((np.ones(640), random.integers(2**18, size=640), np.arange(65) * 10), (64, 2**18))
+    X = scipy.sparse.csr_array(
+        (np.ones(640), random.integers(2**18, size=640), np.arange(65) * 10), (64, 2**18)
+    )
     y = np.arange(64) % 8
     model = SGDLogisticRegression(learning_rate=rate).partial_fit(X, y, range(8))
     tracemalloc.start()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.checks import csr_faults
+from .._kernels.columns import copy_kept, count_kept
 from .._kernels.sparse import Csr
 from .._threads import team_for
 from .arrays import DOUBLE, INDEX, SINGLE, as_numbers, first_where, is_lazy, is_sparse
@@ -101,6 +102,21 @@ def check_finite(X: Any, first_row: int, column_name: Callable[[int], str]) -> N
     if is_sparse(X):
         index = int(np.searchsorted(X.indptr, index[0], "right")) - 1, X.indices[index]
     raise ValueError(f"X contains {what} at row {first_row + index[0]}, column {column_name(index[1])}")
+
+
+def with_columns(X: Any, columns: np.ndarray) -> Any:
+    """A copy of these columns."""
+    if not is_sparse(X):
+        return X[:, columns] if X.flags.f_contiguous else X.take(columns, 1)
+    (arrays, storage), team = csr_arrays(X), team_for(len(X.indices))
+    places, indptr = np.full(X.shape[1], -1), np.zeros(X.shape[0] + 1, INDEX)
+    places[columns] = np.arange(len(columns))
+    count_kept[X.dtype, storage](team, arrays, places, indptr[1:])
+    count = np.cumsum(indptr, out=indptr)[-1]
+    values, indices = np.empty(count, X.dtype), np.empty(count, _NARROW_INDEX)
+    copy_kept[X.dtype, storage](team, arrays, places, indptr, values, indices)
+    indptr = indptr.astype(_NARROW_INDEX) if count < 2**31 else indptr
+    return type(X)((values, indices, indptr), (X.shape[0], len(columns)))
 
 
 def used_columns(X: Any) -> tuple[Any, Any]:

@@ -28,6 +28,8 @@ from .simd import (
     widen_index,
 )  # fmt: skip
 
+AHEAD = 512  # entries
+
 
 class Csr(NamedTuple):
     values: Any
@@ -77,19 +79,24 @@ class CsrBlock(NamedTuple):
                 for k in loop(0, width):
                     cell(scores, first + k, i)[0] += spilled[k]
 
+    def _runs(self, start: Value, stop: Value, length: int) -> Iterator[list[tuple[Value, Value]]]:
+        """Emit loops over the entries' columns and values, `length` at a time and then singly.
+
+        Reading a run before acting on it keeps the reads from waiting for the writes.
+        """
+        rest = stop - ((stop - start) & (length - 1))
+        for first, last, count in (start, rest, length), (rest, stop, 1):
+            for entry in loop(first, last, count):
+                if count > 1:
+                    prefetch(self.values + entry + AHEAD)
+                    prefetch(self.indices + entry + AHEAD)
+                yield [(widen_index(self.indices[entry + i]), self.values[entry + i]) for i in range(count)]
+
     def _dot(self, start: Value, stop: Value, coef: Pointer, step: Value, width: int) -> Value:
         sums = [Variable(splat(0, coef, width)) for _ in range(4 if width == 1 else 2)]
-
-        def add(total: Variable, entry: Value) -> None:
-            column = load(coef + self.indices[entry] * step, width)
-            total.value = fma(self.values[entry], column, total.value)
-
-        rest = stop - ((stop - start) & (len(sums) - 1))
-        for entry in loop(start, rest, len(sums)):
-            for turn, total in enumerate(sums):
-                add(total, entry + turn)
-        for entry in loop(rest, stop):
-            add(sums[0], entry)
+        for run in self._runs(start, stop, len(sums)):
+            for total, (column, value) in zip(sums, run, strict=False):
+                total.value = fma(value, load(coef + column * step, width), total.value)
         return sum((total.value for total in sums[1:]), sums[0].value)
 
     def add_weighted(self, sums: Panel, weights: Panel, power: int = 1) -> None:
@@ -99,12 +106,12 @@ class CsrBlock(NamedTuple):
                 for k in loop(0, width):
                     gathered[k] = cell(weights, first + k, i)[0]
                 weight = load(gathered, width)
-                for entry in loop(start, stop):
-                    value, target = (
-                        self.values[entry],
-                        sums.data + (first + self.indices[entry] * sums.column_step),
-                    )
-                    store(target, fma(value if power == 1 else value * value, weight, load(target, width)))
+                for run in self._runs(start, stop, 4 if width == 1 else 2):
+                    for column, value in run:
+                        target = sums.data + first + column * sums.column_step
+                        store(
+                            target, fma(value if power == 1 else value * value, weight, load(target, width))
+                        )
 
     def add_squares(self, sums: Panel, weights: Panel, spare: Panel) -> None:
         self.add_weighted(sums, weights, power=2)

@@ -120,13 +120,15 @@ class Diagonal:
         kept = variance / np.maximum(variance + self._mean[:-1] ** 2, 1e-300)
         diagonal = point.diagonal * np.append(np.maximum(kept, 1e-12), 1)
         if not objective.has_lasso:
-            # One scale for all classes keeps their sum at zero. Like columns share one too, which keeps steps
-            # in the span of the rows, where the L2 optimum lies.
+            # One scale for all classes keeps their sum at zero. Like columns share one too, which keeps
+            # steps in the span of the rows, where the L2 optimum lies.
             diagonal = np.einsum("kd->d", diagonal)[None] / len(diagonal)
             penalised = objective.ridge > 0
-            if LEVEL and penalised.any():
-                level = LEVEL * np.median(diagonal[0, penalised])
+            if penalised.any():
+                level = 3 * np.median(diagonal[0, penalised])
                 diagonal[0, penalised] = np.maximum(diagonal[0, penalised], level)
+        else:  # a column in use is pulled as hard as its penalty, which takes about this much curvature
+            diagonal = np.maximum(diagonal, 0.5 * objective.lasso * np.sqrt(objective.typical_squares))
         diagonal += objective.ridge
         self._diagonal = np.where(diagonal > 1e-300, diagonal, 1)
 
@@ -141,5 +143,4 @@ class Diagonal:
         return self._diagonal[active]
 
 
-LEVEL = 3
 Curvature = Exact | Sampled | Diagonal

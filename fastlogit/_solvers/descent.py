@@ -12,7 +12,7 @@ import numpy as np
 from .._inputs.arrays import DOUBLE
 from .._linalg import inner
 from .._objective import Objective, Point
-from .curvature import Diagonal, Exact
+from .curvature import Curvature, Diagonal, Exact
 from .gap import Pace, can_mislead, gap_bound, reach
 from .history import History
 from .proximal import proximal_direction
@@ -26,20 +26,33 @@ SUFFICIENT = 1e-4  # the share of its promised gain that a step must deliver
 Report = Callable[[float], None]
 
 
+class Model(NamedTuple):
+    """A model of the Hessian, and where it was built."""
+
+    curvature: Curvature
+    objective: Objective
+    theta: np.ndarray
+    by_column: np.ndarray  # see `Point.curvatures`
+
+
 class Solution(NamedTuple):
     theta: np.ndarray
     value: float
     gap: float  # estimated, and relative
     iterations: int
     direction: np.ndarray  # of the step that would come next
+    model: Model | None = None
 
 
 def descend(
-    objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report, newton: bool = False
-) -> Solution:
+    objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report, *,
+    newton: bool = False, lent: Model | None = None,
+) -> Solution:  # fmt: skip
     """With `newton`, every step uses the exact Hessian, whatever that costs."""
-    schedule = Schedule(objective, newton, is_warm=theta[:, :-1].any())
-    search = _Search(objective, theta, schedule, min(tol, POLISHED) if schedule.is_small else tol)
+    schedule = Schedule(objective, is_warm=bool(theta[:, :-1].any()), newton=newton, is_rough=False)
+    if lent and not (objective.resembles(lent.objective) and schedule.adopt(lent.curvature)):
+        lent = None
+    search = _Search(objective, theta, schedule, min(tol, POLISHED) if schedule.is_small else tol, lent)
     while True:
         search.aim()
         if search.is_open and search.steps < max_iter and search.step():
@@ -48,14 +61,36 @@ def descend(
             return search.solution(is_stuck=search.is_open and search.steps < max_iter)
 
 
+def approach(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report) -> Solution:
+    """Like `descend`, but it takes the model at its word, and so says nothing of the gap."""
+    schedule = Schedule(objective, is_warm=bool(theta[:, :-1].any()), newton=False, is_rough=True)
+    search = _Search(objective, theta, schedule, tol)
+    search.aim()
+    while search.steps < max_iter and (search.promised > tol or not search.steps) and search.step():
+        report(search.gap)
+        search.aim()
+    return Solution(search.point.theta, search.point.value, math.inf, search.steps, np.zeros_like(theta))
+
+
 class _Search:
-    def __init__(self, objective: Objective, theta: np.ndarray, schedule: Schedule, goal: float) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        theta: np.ndarray,
+        schedule: Schedule,
+        goal: float,
+        lent: Model | None = None,
+    ) -> None:
         self._objective, self._schedule, self._goal = objective, schedule, goal
-        self._history, self._pace = History(theta), Pace(caution=3 if objective.has_lasso else 1)
-        self._point = objective.at(theta, **schedule.wants)
-        if not math.isfinite(self._point.value):
+        self._history = History(theta, objective.data.costs.of_pass(objective.outputs, DOUBLE))
+        self._pace = Pace(caution=3 if objective.has_lasso else 1)
+        self.point = objective.at(theta, **schedule.wants)
+        if not math.isfinite(self.point.value):
             raise ValueError("the scores overflow at the starting point: check the offset, or start afresh")
-        self._renew()
+        if lent:
+            self._model = lent
+        else:
+            self._renew()
 
     @property
     def steps(self) -> int:
@@ -63,32 +98,34 @@ class _Search:
 
     @property
     def _size(self) -> float:
-        return max(self._point.value, SMALLEST_OBJECTIVE)
+        return max(self.point.value, SMALLEST_OBJECTIVE)
 
     @property
     def _is_newton_step(self) -> bool:
-        return isinstance(self._curvature, Exact) and not self._schedule.age
+        return isinstance(self._model.curvature, Exact) and not self._schedule.age
 
     @property
     def _suspects(self) -> np.ndarray:
-        return can_mislead(self._objective, self._goal * self._point.value)
+        return can_mislead(self._objective, self._goal * self.point.value)
 
     def _renew(self) -> None:
-        self.__dict__.pop("_curvature", None)  # frees the old model before the new one is built
-        self._built_on, self._curvature = self._point.curvatures(), self._schedule.build(self._point)
+        self.__dict__.pop("_model", None)  # frees the old one before the new one is built
+        point, by_column = self.point, self.point.curvatures()
+        self._model = Model(self._schedule.build(point), self._objective, point.theta, by_column)
         if self._is_newton_step:
             self._history.clear()
 
     def aim(self) -> None:
         """Find the model's step, what its first-order terms promise, and whether it is needed."""
-        objective, point = self._objective, self._point
+        objective, point = self._objective, self.point
         if objective.has_lasso:
-            self._direction = proximal_direction(objective, point, self._curvature, self._history)
+            self._direction = proximal_direction(objective, point, self._model.curvature, self._history)
             change = abs(point.theta + self._direction) - abs(point.theta)
             of_penalty = float(np.einsum("kd,d->", change, objective.lasso))
         else:
-            self._direction, of_penalty = self._history.direction(self._curvature, point.gradient), 0.0
+            self._direction, of_penalty = self._history.direction(self._model.curvature, point.gradient), 0.0
         self._slope = inner(point.gradient, self._direction) + of_penalty
+        self.promised = abs(self._slope) / self._size
         self.gap = self._absolute_gap(abs(self._slope), self._goal * self._size) / self._size
         self.is_open = self.gap > self._goal or (self.gap > FLAT and self._is_misled(self._suspects))
 
@@ -97,9 +134,11 @@ class _Search:
             return promised
         gap = self._pace.gap(promised)
         if promised < goal:
-            if isinstance(self._curvature, Diagonal):  # it misses the valleys that correlated columns make
+            if isinstance(
+                self._model.curvature, Diagonal
+            ):  # it misses the valleys that correlated columns make
                 gap = self._size if self._schedule.can_see_correlation else 100 * gap
-            gap = min(gap, gap_bound(self._objective, self._point)) if gap > goal else gap
+            gap = min(gap, gap_bound(self._objective, self.point)) if gap > goal else gap
         return gap
 
     def _is_misled(self, columns: np.ndarray) -> bool:
@@ -108,15 +147,16 @@ class _Search:
 
     def step(self) -> bool:
         """Move, if the line search can."""
-        schedule, point = self._schedule, self._point
-        schedule.before_step(self._pace.steps_to_shrink(max(self.gap / self._goal, 1)))
+        schedule, point = self._schedule, self.point
+        left = min(self.gap, 10 * self.promised) if self.promised > self._goal else self.gap
+        schedule.before_step(self._pace.steps_to_shrink(max(left / self._goal, 1), abs(self._slope)))
         found, length = _line_search(self._objective, point, self._direction, self._slope, schedule.wants)
         if found is None:
             return False
         self._pace.gains.append(max(point.value - found.value, 0.0))
         if not schedule.is_newton:
             self._history.record(point, found)
-        self._point = found
+        self.point = found
         if schedule.after_step(self._direction, self._slope, length):
             self._renew()
         return True
@@ -124,22 +164,27 @@ class _Search:
     def look_again(self, may_move: bool) -> bool:
         """Before the search ends, remove one reason to doubt the model. False if there is none."""
         objective, schedule, suspects = self._objective, self._schedule, self._suspects
-        may_be_stale = schedule.age > 0 and bool(suspects[:-1].any())
-        if objective.dtype != DOUBLE or (may_be_stale and self._point.curvatures() is None):
+        # A far-off row can lose its curvature after the model is built, which then keeps a column from moving.
+        may_be_stale = (
+            bool(suspects[:-1].any()) and reach(objective, self.point.theta - self._model.theta, suspects) > 3
+        )
+        if objective.dtype != DOUBLE or (may_be_stale and self.point.curvatures() is None):
             objective.dtype = DOUBLE
-            self._point = objective.at(self._point.theta, diagonal=may_be_stale)
+            self.point = objective.at(self.point.theta, diagonal=may_be_stale)
             return True
         if not may_move:
             return False
-        is_blind = isinstance(self._curvature, Diagonal) and schedule.can_see_correlation
-        is_stale = may_be_stale and (self._built_on > 100 * (self._point.curvatures() + objective.ridge)).any()
+        is_blind = isinstance(self._model.curvature, Diagonal) and schedule.can_see_correlation
+        is_stale = (
+            may_be_stale and (self._model.by_column > 100 * (self.point.curvatures() + objective.ridge)).any()
+        )
         if schedule.is_damped or is_stale or (self.is_open and (schedule.age or is_blind)):
-            self._start_afresh(self._point.theta)
+            self._start_afresh(self.point.theta)
             return True
         # Leap clear of a row so far off that rounding hides the gains. Free columns could run for ever.
         if self._is_misled(suspects & (objective.ridge + objective.lasso > 0)):
-            theta = self._point.theta + 32 * self._direction
-            if objective.at(theta).value <= self._point.value * (1 + FLAT):
+            theta = self.point.theta + 32 * self._direction
+            if objective.at(theta).value <= self.point.value * (1 + FLAT):
                 self._pace.gains.append(0.0)
                 self._start_afresh(theta)
                 return True
@@ -149,12 +194,12 @@ class _Search:
         self._schedule.upgrade()
         self._schedule.damping = 0.0
         self._history.clear()
-        self._point = self._objective.at(theta, **self._schedule.wants)
+        self.point = self._objective.at(theta, **self._schedule.wants)
         self._renew()
 
     def solution(self, is_stuck: bool) -> Solution:
         objective, direction, gap = self._objective, self._direction, self.gap
-        theta, value = self._point.theta, self._point.value
+        theta, value = self.point.theta, self.point.value
         if is_stuck:  # no step can be told from rounding error, so about what the model promises is left
             gap = min(gap, 10 * abs(self._slope) / self._size)
         elif self.is_open and self._is_misled(self._suspects):
@@ -165,7 +210,7 @@ class _Search:
             reached = value + self._slope / 2 if is_short else objective.at(theta + direction).value
             if reached <= value:
                 theta, value = theta + direction, reached
-        return Solution(theta, value, gap, self.steps, direction)
+        return Solution(theta, value, gap, self.steps, direction, self._model)
 
 
 def _line_search(

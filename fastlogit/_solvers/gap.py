@@ -8,6 +8,13 @@ from .._linalg import inner
 from .._objective import Objective, Point
 
 
+def _trend(gains: list[float]) -> tuple[float, float, int]:
+    """The gain over the last few steps, its ratio to that over as many before, and how many they are."""
+    span = max(len(gains) // 6, 1 + (len(gains) > 3))
+    recent, earlier = sum(gains[-span:]), sum(gains[-2 * span : -span])
+    return recent, min(recent / earlier, 0.95) if earlier else 0.95, span
+
+
 class Pace:
     """The gains of the steps so far, and what they foretell."""
 
@@ -15,19 +22,13 @@ class Pace:
         self._caution = caution
         self.gains: list[float] = []
 
-    def _trend(self) -> tuple[float, float, int]:
-        """The gain over the last few steps, its ratio to that over as many before, and how many they are."""
-        span = max(len(self.gains) // 6, 1 + (len(self.gains) > 3))
-        recent, earlier = sum(self.gains[-span:]), sum(self.gains[-2 * span : -span])
-        return recent, min(recent / earlier, 0.95) if earlier else 0.95, span
-
     def gap(self, promised: float) -> float:
-        """An inexact model promises too little, so the tail of the gains, as a geometric series, counts too."""
-        recent, ratio, _ = self._trend()
+        """An inexact model promises too little, so the gains' tail, as a geometric series, counts too."""
+        recent, ratio, _ = _trend(self.gains)
         return min(self._caution * max(5 * promised, 3 * recent * ratio / (1 - ratio)), 1000 * promised)
 
-    def steps_to_shrink(self, factor: float) -> float:
-        _, ratio, span = self._trend()
+    def steps_to_shrink(self, factor: float, promised: float) -> float:
+        _, ratio, span = _trend([*self.gains, promised / 2])
         return span * math.log(factor) / -math.log(max(ratio, 1e-9))
 
 

@@ -1,5 +1,7 @@
 """Recent steps and the changes of gradient they caused: the BFGS correction to a model of the Hessian."""
 
+from typing import Any
+
 import numpy as np
 
 from .._linalg import add_matmul, inner
@@ -7,23 +9,20 @@ from .._objective import Point
 from .curvature import Curvature
 
 LONGEST, SHORTEST = 24, 4
-BUDGET = 2**23  # elements of the steps together
-
-
-def history_length(parameters: int) -> int:
-    return min(max(BUDGET // parameters, SHORTEST), LONGEST)
 
 
 class History:
-    def __init__(self, theta: np.ndarray) -> None:
-        length = history_length(theta.size)
+    def __init__(self, theta: np.ndarray, pass_cost: float) -> None:
+        # With many parameters, a long history would cost more to read than the passes that it saves.
+        length = int(min(max(max(pass_cost / 16, 2**19) // theta.size, SHORTEST), LONGEST))
         self._like = theta
+        self._order: Any = "C" if theta.flags.c_contiguous else "F"
         self._steps, self._changes = np.empty((2, length, theta.size))
         self._products = np.zeros((length, length))  # step i . change j, where i is no later than j
         self.slots: list[int] = []  # oldest first
 
     def _shaped(self, flat: np.ndarray) -> np.ndarray:
-        return flat.reshape(self._like.shape, order="C" if self._like.flags.c_contiguous else "F")
+        return flat.reshape(self._like.shape, order=self._order)
 
     def _times(self, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
         count = len(self.slots)
@@ -64,6 +63,13 @@ class History:
         self._add(step, second, self._steps)
         return step
 
-    def pairs(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each step and its change, oldest first."""
-        return [(self._shaped(self._steps[i]), self._shaped(self._changes[i])) for i in self.slots]
+    def picked(self, classes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The steps and changes on just these parameters, oldest first."""
+        flat = np.ravel_multi_index((classes, columns), self._like.shape, order=self._order)
+        picks = np.array(self.slots, int)[:, None] * self._like.size + flat
+        return self._steps.take(picks), self._changes.take(picks)
+
+    def along(self, vector: np.ndarray) -> np.ndarray:
+        """Each step times a vector over the columns: (steps, classes)."""
+        products = [np.einsum("kd,d->k", self._shaped(self._steps[i]), vector) for i in self.slots]
+        return np.reshape(products, (len(self.slots), len(self._like)))

@@ -21,15 +21,15 @@ def proximal_direction(
         return direction
     classes, columns = np.nonzero(active)
     is_intercept = columns == objective.size - 1
-    steps, changes = np.empty((2, len(history.slots), len(columns)))
-    for i, (step, change) in enumerate(history.pairs()):
-        steps[i] = step[classes, columns]
-        changes[i] = change[classes, columns] - change[classes, -1] * mean[columns]
-        if objective.data.fit_intercept:
-            steps[i, is_intercept] += np.einsum("kd,d->k", step, mean)
+    steps, changes = history.picked(classes, columns)
+    if objective.data.fit_intercept:
+        steps[:, is_intercept] += history.along(mean)
+        changes -= changes[:, is_intercept][:, classes] * mean[columns]
 
     start, blocks = point.theta[active], Blocks(curvature.blocks(active))
-    direction[active] = Quadratic(start, gradient[active], lasso[active], blocks, steps, changes).minimum() - start
+    direction[active] = (
+        Quadratic(start, gradient[active], lasso[active], blocks, steps, changes).minimum() - start
+    )
     direction[:, -1] -= np.einsum("kd,d->k", direction, mean)
     if objective.outputs > 1:
         cheapest = _cheapest_equivalent(point.theta + direction, objective)

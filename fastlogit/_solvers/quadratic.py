@@ -15,7 +15,7 @@ from .._kernels.lasso import coordinate_descent
 from .._linalg import Cholesky, add_matmul, inner, matmul
 
 FEW_CROSSINGS, MOST_CROSSINGS = 8, 100
-O = dict(dsweeps=100, dtol=1e-4, sweeps=20, cdtol=1e-3)
+SWEEPS, LEAST_GAIN = 20, 1e-3
 Solve = Callable[[np.ndarray], np.ndarray]
 
 
@@ -107,16 +107,16 @@ class Quadratic:
         blocks, lasso, left = self._blocks, self._lasso, np.ascontiguousarray(self._terms.T)
         structure = blocks.rows, blocks.firsts, blocks.counts, left, left * self._signs
 
-        def swept(guess: _Guess, sweeps: int, tolerance: float) -> np.ndarray:
+        def swept(guess: _Guess) -> np.ndarray:
             point, slope, mixed = guess.point.copy(), guess.slope.copy(), np.zeros(len(self._terms))
-            coordinate_descent[DOUBLE](*structure, lasso, point, slope, mixed, sweeps, tolerance)
+            coordinate_descent[DOUBLE](*structure, lasso, point, slope, mixed, SWEEPS, LEAST_GAIN)
             return point
 
         guess = _Guess(self._start, self._gradient, 0.0)
         if blocks.is_diagonal:
-            return swept(guess, O["dsweeps"], O["dtol"])
+            return swept(guess)
         for _ in range(1 if len(self._terms) else 8):
-            before, guess = guess, self._improved(self._at(swept(guess, O["sweeps"], O["cdtol"])))
+            before, guess = guess, self._improved(self._at(swept(guess)))
             is_pulled = (guess.point == 0) & (abs(guess.slope) > lasso)
             if guess.value >= 1.01 * before.value or not is_pulled.any():
                 break

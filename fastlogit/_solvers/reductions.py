@@ -1,4 +1,6 @@
-"""Smaller problems with the same optimum: the columns that matter, or the span of a few rows."""
+"""Smaller problems that lead to the same optimum: a sample, the columns that matter, or the rows' span."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -7,120 +9,149 @@ from .._inputs.arrays import DOUBLE
 from .._linalg import Cholesky, symmetric
 from .._objective import Data, Objective
 from .._shard import LocalShards
-from .descent import Report, Solution, descend
+from .descent import Model, Report, Solution, approach, descend
 
+ROWS_PER_PARAMETER = 40  # in a sample
 FIRST_WORKING_SET = 200  # columns
+LOOSE = 0.003  # the gap at which a working set that is still growing is left
 
 
-def minimize(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report) -> Solution:
-    """Minimise from `theta` to an estimated relative gap of `tol`, in at most `max_iter` steps."""
-    costs, columns = objective.data.costs, objective.size - 1
+def minimize(
+    objective: Objective,
+    theta: np.ndarray,
+    tol: float,
+    max_iter: int,
+    report: Report,
+    lent: Model | None = None,
+) -> Solution:
+    """Minimise from `theta` to an estimated relative gap of `tol`, in at most `max_iter` steps.
+
+    `lent` comes from the solution of a like problem.
+    """
+    data, columns = objective.data, objective.size - 1
     if objective.outputs > 1 and not objective.has_lasso:
         theta[:, :-1] -= np.einsum("kd->d", theta[:, :-1]) / len(theta)
     if objective.has_lasso and columns > 2 * FIRST_WORKING_SET:
         return _by_working_sets(objective, theta, tol, max_iter, report)
-    if costs.is_sparse and 0 < 2 * len(used := np.flatnonzero(objective.data.statistics.nonzero)) < columns:
-        return _on_columns(objective, used, theta, tol, max_iter, report)
-    is_wide = (
-        2 * costs.rows < columns and not costs.is_sparse and isinstance(objective.data.shards, LocalShards)
-    )
-    if is_wide and not objective.has_lasso and objective.ridge[:-1].min() > 0:
+    if data.costs.is_sparse and 0 < 2 * len(used := np.flatnonzero(data.statistics.nonzero)) < columns:
+        return _on_columns(descend, objective, used, theta, tol, max_iter, report)
+    is_wide = 2 * data.costs.rows < columns and not data.costs.is_sparse
+    if (
+        is_wide
+        and isinstance(data.shards, LocalShards)
+        and objective.ridge[:-1].all()
+        and not objective.has_lasso
+    ):
         return _in_row_space(objective, theta, tol, max_iter, report)
-    return descend(objective, theta, tol, max_iter, report)
+    start = _from_a_sample(objective, theta) if max_iter else theta
+    return descend(objective, start, tol, max_iter, report, lent=lent)
+
+
+def _from_a_sample(objective: Objective, theta: np.ndarray) -> np.ndarray:
+    """With many rows for each parameter, the first steps need only some of them."""
+    data = objective.data
+    stride = min(data.costs.rows // (ROWS_PER_PARAMETER * theta.size), 32)
+    if stride < 4 or data.costs.of_pass(objective.outputs, DOUBLE) < 1e6 or theta[:, :-1].any():
+        return theta
+    sample = data.sampled(stride)
+    if not np.array_equal(sample.class_weights > 0, data.class_weights > 0):
+        return theta
+    # A rare column may separate the sample. This prior keeps the effect of its typical entry near 1.
+    ridge = (objective.ridge + objective.typical_squares / sample.costs.rows)[:-1]
+    rough = Objective(sample, ridge, objective.lasso[:-1], objective.outputs)
+    return approach(rough, theta, theta.size / sample.costs.rows, 8, lambda _: None).theta
 
 
 def _on_columns(
-    objective: Objective, columns: np.ndarray, theta: np.ndarray, tol: float, max_iter: int, report: Report
+    solve: Callable[..., Solution],
+    objective: Objective,
+    columns: np.ndarray,
+    theta: np.ndarray,
+    *limits: object,
 ) -> Solution:
     """With every other column's coefficients at zero."""
     kept = np.append(columns, objective.size - 1)
-    start = np.array(theta[:, kept], order=objective.order)
-    part = descend(objective.restricted(columns), start, tol, max_iter, report)
+    part = solve(objective.restricted(columns), np.array(theta[:, kept], order=objective.order), *limits)
     theta, direction = np.zeros_like(theta), np.zeros_like(theta)
     theta[:, kept], direction[:, kept] = part.theta, part.direction
-    return part._replace(theta=theta, direction=direction)
+    return part._replace(theta=theta, direction=direction, model=None)
 
 
 def _by_working_sets(
     objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report
 ) -> Solution:
     """Solve on the columns in use and those most strongly pulled off zero, until no other is pulled."""
-    lasso, statistics = objective.lasso[:-1], objective.data.statistics
-    solution, solved = Solution(theta, np.inf, np.inf, 0, np.zeros_like(theta)), np.zeros(len(lasso), bool)
-    is_tight = False
+    lasso = objective.lasso[:-1]
+    solution, is_left_out = (
+        Solution(theta, np.inf, np.inf, 0, np.zeros_like(theta)),
+        np.ones(len(lasso), bool),
+    )
+    is_settled = False
     while True:
-        theta, gradient = solution.theta, objective.at(solution.theta).gradient
-        pull = abs(gradient[:, :-1] - gradient[:, -1:] * objective.mean[:-1]).max(0)
+        theta, spent, point = solution.theta, solution.iterations, objective.at(solution.theta)
+        pull = abs(point.gradient[:, :-1] - point.gradient[:, -1:] * objective.mean[:-1]).max(0)
+        missing = np.count_nonzero((pull > lasso) & is_left_out)
+        if spent >= max_iter or (is_settled and not missing):
+            return solution._replace(value=point.value, gap=1.0 if missing else solution.gap)
         in_use = theta[:, :-1].any(0) | (lasso == 0)
-        missing = np.count_nonzero((pull > lasso) & ~solved)
-        if solution.iterations >= max_iter or (is_tight and not missing):
-            return solution._replace(gap=max(solution.gap, 1.0)) if missing else solution
-        used = np.count_nonzero(in_use)
-        priority = np.where(in_use, np.inf, pull / np.where(in_use, 1, lasso))
-        count = min(max(np.count_nonzero(priority > 0.8), 1), max(4 * used, FIRST_WORKING_SET))
+        used, priority = np.count_nonzero(in_use), np.where(in_use, np.inf, pull / np.where(in_use, 1, lasso))
+        count = min(max(np.count_nonzero(priority > 0.8), 1), max(5 * used, FIRST_WORKING_SET))
+        if 2 * count > len(lasso):
+            whole = descend(objective, theta, tol, max_iter - spent, report)
+            return whole._replace(iterations=spent + whole.iterations)
         columns = np.sort(np.argpartition(-priority, count - 1)[:count])
-        left = max_iter - solution.iterations
-        if 2 * count > len(lasso) or (
-            statistics.nonzero[columns].sum() > 0.9 * statistics.nonzero.sum() > 0 and 4 * count > len(lasso)
-        ):
-            whole = descend(objective, theta, tol, left, report)
-            return whole._replace(iterations=solution.iterations + whole.iterations)
-        solved[:] = False
-        solved[columns] = True
-        is_tight = is_tight or missing <= 0.1 * used
-        part = _on_columns(objective, columns, theta, tol if is_tight else max(tol, LOOSE), left, report)
-        solution = part._replace(iterations=solution.iterations + max(part.iterations, missing > 0))
-
-
-LOOSE = 0.03
+        is_left_out[:], is_left_out[columns] = True, False
+        is_settled = is_settled or missing <= 0.1 * used
+        solve, goal = (descend, tol) if is_settled else (approach, max(tol, LOOSE))
+        part = _on_columns(solve, objective, columns, theta, goal, max_iter - spent, report)
+        solution = part._replace(iterations=spent + max(part.iterations, missing > 0))
 
 
 def _in_row_space(
     objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report
 ) -> Solution:
-    """With few rows, the L2 optimum is a combination of them. Finding it there leaves little or nothing to do."""
-    data = objective.data
-    shard, rows = data.shards.shard, data.costs.rows
-    passes = (
-        rows
-        / 2
-        * data.costs.of_product_row(48, DOUBLE)
-        / 48
-        * rows
-        / data.costs.of_pass(objective.outputs, DOUBLE)
-    )
+    """With few rows, the L2 optimum is a combination of them. Finding it there leaves little to do."""
+    costs, spent = objective.data.costs, 0
+    products = costs.rows**2 / 2 * costs.of_product_row(48, DOUBLE) / 48
     # Plain steps get as much time as the reduction would take, unless that is too little to finish.
-    first = (
-        descend(objective, theta, tol, min(int(passes), max_iter) if passes > 30 else 0, report)
-        if passes > 30 or theta[:, :-1].any()
-        else Solution(theta, np.inf, np.inf, 0, theta)
-    )
-    if first.gap <= tol or first.iterations == max_iter:
-        return first
+    passes = int(products / costs.of_pass(objective.outputs, DOUBLE))
+    if passes > 30 or theta[:, :-1].any():
+        first = descend(objective, theta, tol, min(passes, max_iter) if passes > 30 else 0, report)
+        if first.gap <= tol or first.iterations == max_iter:
+            return first
+        theta, spent = first.theta, first.iterations
+    reduced, lift = _row_space(objective)
+    part = descend(reduced, reduced.start(), tol / 1000, max_iter - spent, report)
+    lifted, spent = lift(part.theta), spent + part.iterations
+    is_faithful = objective.at(lifted).value <= 1.01 * part.value  # not if one huge column drowned the rest
+    final = descend(objective, lifted if is_faithful else theta, tol, max_iter - spent, report)
+    return final._replace(iterations=spent + final.iterations)
 
-    level = objective.ridge[0]
-    stretch, mean = level / objective.ridge[:-1], objective.mean[:-1]
+
+def _row_space(objective: Objective) -> tuple[Objective, Callable[[np.ndarray], np.ndarray]]:
+    """The objective on short rows with the same inner products, and the way back from its parameters."""
+    data, level = objective.data, objective.ridge[0]
+    shard, rows, stretch = (
+        data.shards.total(lambda shard: shard),
+        data.costs.rows,
+        level / objective.ridge[:-1],
+    )
     gram = symmetric(shard.design.row_products(stretch))
     if data.fit_intercept:
         gram -= gram.mean(0)
         gram -= gram.mean(1, keepdims=True)
     np.einsum("ii->i", gram)[...] += 1e-11 * gram.diagonal().max()
     factor = Cholesky(gram[None])
-    features = np.tril(factor.factors[0]).T.copy()  # rows with the same inner products as X's
+    features = np.tril(factor.factors[0]).T.copy()
     small = Data.of(LocalShards(shard.on(Design(features))), len(data.class_weights), data.fit_intercept)
     reduced = Objective(small, np.full(rows, level), np.zeros(rows), objective.outputs)
-    part = descend(reduced, reduced.start(), tol / 1000, max_iter - first.iterations, report)
 
-    coef, intercept = reduced.to_model(part.theta)
-    mixture = factor.solve(np.einsum("kj,ij->ki", coef, features))
-    if data.fit_intercept:
-        mixture -= mixture.mean(1, keepdims=True)
-    coef = shard.design.weighted_sums(mixture, sums=True)[0] * stretch
-    lifted = np.column_stack([coef, intercept - np.einsum("kd,d->k", coef, mean)])
-    if (
-        not objective.at(lifted).value <= 1.01 * reduced.at(part.theta).value
-    ):  # one huge column drowned the rest
-        lifted = first.theta
-    spent = first.iterations + part.iterations
-    final = descend(objective, lifted, tol, max_iter - spent, report)
-    return final._replace(iterations=spent + final.iterations)
+    def lift(theta: np.ndarray) -> np.ndarray:
+        coef, intercept = reduced.to_model(theta)
+        mixture = factor.solve(np.einsum("kj,ij->ki", coef, features))
+        if data.fit_intercept:
+            mixture -= mixture.mean(1, keepdims=True)
+        coef = shard.design.weighted_sums(mixture, sums=True)[0] * stretch
+        return np.column_stack([coef, intercept - np.einsum("kd,d->k", coef, objective.mean[:-1])])
+
+    return reduced, lift

@@ -1,5 +1,6 @@
 """Choosing the penalty by cross-validation."""
 
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -25,57 +26,64 @@ LEVEL = 1e-5  # scores closer than this, relatively, are equal
 class _Fold:
     """One split's rows, as selections from the same X, and what its path has found."""
 
-    def __init__(
-        self, search: "LogisticRegressionCV", X: Any, samples: Samples, train: Any, test: Any
-    ) -> None:
+    def __init__(self, search: "LogisticRegressionCV", X: Any, samples: Samples, split: Any) -> None:
         self._search, self._X, shard = search, X, samples.shards.total(lambda shard: shard)
         train, self._test = (
-            shard.with_design("subset", _row_numbers(rows, shard.design.rows)) for rows in (train, test)
+            shard.with_design("subset", _row_numbers(rows, len(shard.target))) for rows in split
         )
         self._samples = samples._replace(shards=LocalShards(train))
         self._data = search._data(self._samples)
         self.models: dict[tuple[float, float], np.ndarray] = {}
         self.scores: dict[tuple[float, float], float] = {}
-        self.unconverged = 0
+        self.unconverged, self.has_every_class = 0, self._data.class_weights.all()
 
-    def follow(self, Cs: list[float], ratios: list[float], advance: Callable[..., None]) -> None:
-        """Fit whatever is new, each from the nearest model so far."""
-        search, score = self._search, None
-        for ratio, C in ((ratio, C) for ratio in ratios for C in Cs if (ratio, C) not in self.models):
-            objective = search._objective(self._data, self._samples, C, ratio)
-            start = objective.start()
-            if known := [other for same, other in self.models if same == ratio]:
-                nearest = self.models[ratio, min(known, key=lambda other: max(other / C, C / other))]
-                start = objective.from_model(nearest[:, :-1], nearest[:, -1])
-            solution = search._solve(objective, start, lambda **_: None)
-            self.unconverged += not solution.gap <= search.tol
-            coef, intercept = objective.to_model(solution.theta)
-            self.models[ratio, C] = np.column_stack([coef, intercept])
-            score = score or self._scorer()
-            self.scores[ratio, C] = score(coef, intercept)
-            advance(C=C, score=self.scores[ratio, C])
+    def fit(self, ratio: float, C: float, leader: "_Fold | None", lent: Any) -> Any:
+        """From the nearest model so far, moved as the `leader` moved. Returns the Hessian's model, to lend on."""
+        search, objective = self._search, self._search._objective(self._data, self._samples, C, ratio)
+        start = leader.models[ratio, C] if leader else None
+        if known := [other for same, other in self.models if same == ratio]:
+            nearest = ratio, min(known, key=lambda other: max(other / C, C / other))
+            start = self.models[nearest]
+            if leader and not ratio:  # with L1, the sum would have the non-zeros of all three
+                start = start + leader.models[ratio, C] - leader.models[nearest]
+        theta = objective.start() if start is None else objective.from_model(start[:, :-1], start[:, -1])
+        solution = search._solve(objective, theta, lambda **_: None, lent)
+        self.unconverged += not solution.gap <= search.tol
+        coef, intercept = objective.to_model(solution.theta)
+        self.models[ratio, C], self.scores[ratio, C] = (
+            np.column_stack([coef, intercept]),
+            self._score(coef, intercept),
+        )
+        return solution.model
 
-    def _scorer(self) -> Callable[[np.ndarray, np.ndarray], float]:
+    def _score(self, coef: np.ndarray, intercept: np.ndarray) -> float:
         test, samples, scoring = self._test, self._samples, self._search.scoring
-
-        def log_loss(coef: np.ndarray, intercept: np.ndarray) -> float:
+        if scoring == "neg_log_loss":
             sums = test.sums(coef, intercept, DOUBLE)
             return -sums.loss / sums.weight if sums.weight else np.nan
-
-        if scoring == "neg_log_loss":
-            return log_loss
         # Other scorers want arrays of their own, so the held-out rows are copied while they are needed.
-        rows, target = test.design.order, test.selected(test.target)
+        rows, target, model = test.design.order, test.selected(test.target), LogisticRegression()
         X = _safe_indexing(self._X, rows) if samples.names is not None else test.design.X[rows]
         y = samples.classes[target if target.ndim == 1 else target.argmax(1)]
         extras = {} if test.weights is None else {"sample_weight": test.weights[rows]}
-        scorer, model = get_scorer(scoring or "accuracy"), LogisticRegression()
+        model._adopt(samples, coef_=coef, intercept_=intercept)
+        return float(get_scorer(scoring or "accuracy")(model, X, y, **extras))
 
-        def score(coef: np.ndarray, intercept: np.ndarray) -> float:
-            model._adopt(samples, coef_=coef, intercept_=intercept)
-            return float(scorer(model, X, y, **extras))
 
-        return score
+def _follow(
+    folds: list[_Fold], ratios: list[float], Cs: list[float], advance: Callable[..., None]
+) -> np.ndarray:
+    """Fit whatever is new, and return all the scores. The folds share most rows, so each helps the next."""
+    for ratio, C in itertools.product(ratios, Cs):
+        if (ratio, C) not in folds[0].scores:
+            leader = lent = None
+            for fold in folds:
+                if fold.has_every_class:
+                    leader, lent = fold, fold.fit(ratio, C, leader, lent)
+                else:
+                    fold.fit(ratio, C, None, None)
+                advance(C=C, score=fold.scores[ratio, C])
+    return np.array([[[fold.scores[ratio, C] for C in Cs] for ratio in ratios] for fold in folds])
 
 
 def _row_numbers(rows: Any, count: int) -> np.ndarray:
@@ -94,7 +102,7 @@ class LogisticRegressionCV(ExactClassifier):
         Cs: The values to try, or how many. A count gives a grid scaled to the data, which grows at either
             end until the best value is inside it.
         l1_ratios: The values to try.
-        cv: A number of stratified folds (default 5), a scikit-learn splitter, or a list of (train, test) rows.
+        cv: A number of stratified folds (default 5), a scikit-learn splitter, or (train, test) rows.
         scoring: A scikit-learn scorer or its name.
 
     The other arguments are those of `LogisticRegression`.
@@ -139,33 +147,31 @@ class LogisticRegressionCV(ExactClassifier):
             else sorted(_values(self.Cs, "Cs", 0, np.inf, "(]"))
         )
         splits = self._splits(samples.shards.total(lambda shard: shard), groups)
+        fits = len(splits) * len(ratios) * len(Cs)
         check_memory(
-            samples, 2 * len(splits) * len(ratios) * len(Cs) * outputs_for(samples.classes) * samples.columns
+            samples, 2 * fits * outputs_for(samples.classes) * samples.columns, "Try fewer Cs or folds."
         )
-        folds = [_Fold(self, X, samples, *split) for split in splits]
+        folds = [_Fold(self, X, samples, split) for split in splits]
 
-        with progress(self.verbose, "fit", len(folds) * len(ratios) * len(Cs)) as advance:
+        with progress(self.verbose, "fit", fits) as advance:
             for extensions in range(MOST_EXTENSIONS + 1):
-                for fold in folds:
-                    fold.follow(Cs, ratios, advance)
-                scores = np.array(
-                    [[[fold.scores[ratio, C] for C in Cs] for ratio in ratios] for fold in folds]
-                )
+                scores = _follow(folds, ratios, Cs, advance)
                 row, column = _best(scores, prefers_inside=is_adaptive)
                 if not is_adaptive or 0 < column < len(Cs) - 1 or extensions == MOST_EXTENSIONS:
                     break
                 step = max(Cs[1] / Cs[0], 4) if len(Cs) > 1 else 10
                 Cs = [Cs[0] / step, *Cs] if column == 0 else [*Cs, Cs[-1] * step]
         if unconverged := sum(fold.unconverged for fold in folds):
-            warnings.warn(
-                f"{unconverged} fits of the folds stopped above tol: raise max_iter",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            message = f"{unconverged} fits of the folds stopped above tol: raise max_iter"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
         paths = np.array([[[fold.models[ratio, C] for C in Cs] for ratio in ratios] for fold in folds])
-        objective, start = self._objective(data, samples, Cs[column], ratios[row]), paths[0, row, column]
-        solution = self._solve(objective, objective.from_model(start[:, :-1], start[:, -1]), lambda **_: None)
+        objective = self._objective(data, samples, Cs[column], ratios[row])
+        starts = (path[row, column] for path, fold in zip(paths, folds, strict=True) if fold.has_every_class)
+        start = next(
+            (objective.from_model(start[:, :-1], start[:, -1]) for start in starts), objective.start()
+        )
+        solution = self._solve(objective, start, lambda **_: None)
         self._finish(
             samples, objective, solution, None, C_=Cs[column], l1_ratio_=ratios[row], Cs_=np.array(Cs),
             l1_ratios_=np.array(ratios), scores_=scores, coefs_paths_=paths,
@@ -190,11 +196,8 @@ class LogisticRegressionCV(ExactClassifier):
             ends = [
                 ratio / pull for ratio in ratios if ratio for pull in (pulls.max(), np.median(pulls) / 30)
             ]
-            ends += (
-                []
-                if min(ratios) > 0
-                else [0.03 / variances.sum(), 3e3 / (len(variances) * np.median(variances))]
-            )
+            if min(ratios) == 0:
+                ends += [0.03 / variances.sum(), 3e3 / (len(variances) * np.median(variances))]
         lowest = max(min(ends), 1e-8 * max(ends))
         return np.geomspace(lowest, max(*ends, 1e3 * lowest), check_count(self.Cs, "Cs")).tolist()
 

@@ -14,7 +14,6 @@ from .._inputs.frames import column_labels
 from .._objective import Data, Objective
 from .._samples import Samples, outputs_for
 from .._solvers.descent import Solution
-from .._solvers.history import history_length
 from .._solvers.reductions import minimize
 from .._solvers.separation import separating_columns
 from .._summary import Summary
@@ -32,7 +31,7 @@ class ExactClassifier(LinearClassifier):
 
     def _data(self, samples: Samples) -> Data:
         parameters = outputs_for(samples.classes) * (samples.columns + 1)
-        check_memory(samples, parameters * (2 * history_length(parameters) + 12))
+        check_memory(samples, 20 * parameters)
         fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
         return Data.of(samples.weighted(self.class_weight).shards, len(samples.classes), fit_intercept)
 
@@ -58,9 +57,11 @@ class ExactClassifier(LinearClassifier):
             )
         return Objective(data, rates * (1 - l1_ratio), rates * l1_ratio, outputs_for(samples.classes))
 
-    def _solve(self, objective: Objective, start: np.ndarray, report: Callable[..., None]) -> Solution:
+    def _solve(
+        self, objective: Objective, start: np.ndarray, report: Callable[..., None], lent: Any = None
+    ) -> Solution:
         tol, max_iter = check_number(self.tol, "tol", 0, ends="()"), check_count(self.max_iter, "max_iter", 0)
-        return minimize(objective, start, tol, max_iter, lambda gap: report(gap=gap))
+        return minimize(objective, start, tol, max_iter, lambda gap: report(gap=gap), lent)
 
     def _shortfall(self, samples: Samples, objective: Objective, solution: Solution) -> str | None:
         """Why the solution is not the optimum."""

@@ -28,9 +28,17 @@ def logit(p: ArrayLike, *, out: np.ndarray | None = None) -> Any:
 
 
 def _apply(function: int, x: Any, name: str, out: np.ndarray | None) -> Any:
-    if type(x) is np.ndarray and out is None and (dtype := x.dtype) in COST and x.flags.c_contiguous and x.ndim:
+    if (
+        type(x) is np.ndarray
+        and out is None
+        and (dtype := x.dtype) in COST
+        and x.flags.c_contiguous
+        and x.ndim
+    ):
         result, size = np.empty(x.shape, dtype), x.size
-        transform[dtype](SOLO if size < SMALL else team_for(size * COST[dtype]), x.ravel(), result.ravel(), function)
+        transform[dtype](
+            SOLO if size < SMALL else team_for(size * COST[dtype]), x.ravel(), result.ravel(), function
+        )
         return result
 
     x, result = with_output(as_numbers(x, name), out)
