@@ -84,7 +84,7 @@ class Descent:
     ) -> tuple[float, float]:
         design, dtype, outputs = shard.design, self.dtype, len(self.coef)
         grouped = not design.is_sparse and outputs > 2 and self.coef.size > 1024
-        group = batch if batch > 1 else (8 if outputs > 6 else 4) if grouped else 1
+        group = batch if batch > 1 else (6 if outputs > 6 else 4) if grouped else 1
         height = group if group > 1 or design.is_sparse else max(min(1024 // design.columns, 16), 1)
         cost = 2 * design.costs.of_product_row(outputs, dtype) + 50
         key, _, _, calls = plan(design, dtype, outputs, cost, by_row=True, height=height)

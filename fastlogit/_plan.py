@@ -38,9 +38,8 @@ def plan(
         (data, storage), height = csr_arrays(X), height or VECTOR_BYTES // dtype.itemsize
         rooms = np.empty((2 * parts, height, 0), dtype)
     else:
-        fields = _dense_fields(X.shape, X.strides, X.dtype, dtype)
-        data, storage, columns = (X.ctypes.data, *fields), DENSE, design.columns
-        lies_by_column = abs(fields[1]) < abs(fields[2]) and not order.size
+        data, storage, columns = dense_fields(X, dtype), DENSE, design.columns
+        lies_by_column = abs(data[2]) < abs(data[3]) and not order.size
         by_column, usual = _block(rows, columns, outputs, dtype.itemsize, lies_by_column, by_row)
         height = height or usual
         if by_column:
@@ -59,11 +58,15 @@ def plan(
     return Plan((dtype, storage), parts, height, calls)
 
 
+def dense_fields(X: np.ndarray, dtype: np.dtype) -> tuple[int, ...]:
+    """A `Dense` for kernels that compute in `dtype`."""
+    return X.ctypes.data, *_after_address(X.shape, X.strides, X.dtype, dtype)
+
+
 @lru_cache(256)
-def _dense_fields(
-    shape: tuple[int, int], strides: tuple[int, int], stored: np.dtype, dtype: np.dtype
+def _after_address(
+    shape: tuple[int, ...], strides: tuple[int, ...], stored: np.dtype, dtype: np.dtype
 ) -> tuple[int, ...]:
-    """Those of `Dense` after the address."""
     (rows, columns), size = shape, stored.itemsize
     row_step, column_step = strides[0] if rows > 1 else columns * size, strides[1] if columns > 1 else size
     is_native = stored == dtype and row_step > 0 < column_step and row_step % size == column_step % size == 0

@@ -11,7 +11,9 @@ from ._inputs.arrays import DOUBLE, SINGLE, working_dtype
 from ._inputs.matrices import with_values
 from ._shard import Shard
 
-P = dict(spread=3.0, step=1.0, isz=0.1)
+RATE = 2.0  # over the mean squared length of a row
+SPREAD = 3.0  # standard deviations in a centred column's unit
+INTERCEPT_RATE = 0.1  # so the intercept moves like one more column
 WARM_UP = 100  # rows of a stream, before which its scales are guesses
 
 # The columns of the table in which a stream keeps its history, with a row for each column of X.
@@ -20,14 +22,9 @@ _COUNT, _MEAN, _SCATTER, _NONZERO, _PAID = range(5)
 
 class GivenSteps:
     def __init__(
-        self,
-        shard: Shard,
-        coef: np.ndarray,
-        intercept: np.ndarray | None,
-        l2: float,
-        batch: int | None,
+        self, shard: Shard, coef: np.ndarray, intercept: np.ndarray | None, l2: float, batch: int | None,
         rate: Decay,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self._shard, self._l2, self._batch, self._rate = shard, l2, batch, rate
         self._descent = Descent(shard.design, coef, intercept, working_dtype(shard.design.X.dtype))
 
@@ -55,8 +52,7 @@ class GivenSteps:
 class AutoSteps:
     """Steps on u = (x - centre) * scale, for coefficients and a penalty that stay in terms of x.
 
-    Only columns that are mostly non-zero are centred, whatever the storage, so sparse rows stay sparse. The
-    others are scaled by the size of their non-zero entries, which keeps a rare column from being blown up.
+    Only columns that are mostly non-zero are centred, whatever the storage, so sparse rows stay sparse.
     `stream` holds what earlier rows showed, and `columns` says which of its columns the shard has.
     """
 
@@ -66,51 +62,36 @@ class AutoSteps:
         self, shard: Shard, coef: np.ndarray, intercept: np.ndarray | None, l2: float, batch: int | None,
         stream: dict[str, Any], columns: Any,
     ) -> None:  # fmt: skip
-        design = shard.design.canonical()
-        self._batch, self._columns, self._l2, self._time = batch, columns, l2, stream.get("time", 0.0)
+        design, rows = shard.design.canonical(), stream.get("rows", 0) + shard.design.rows
+        self._batch, self._columns, self._time = batch, columns, stream.get("time", 0.0)
         earlier = stream["table"][columns].T if stream else np.zeros((5, design.columns))
-        self._seen = seen = _seen(earlier, stream.get("rows", 0)) + design.statistics()
-        self._rows = rows = stream.get("rows", 0) + design.rows
+        self._seen = _seen(earlier, stream.get("rows", 0)) + design.statistics()
+        centre, units, length = _units(self._seen, can_centre=intercept is not None)
 
-        is_centred = (2 * seen.nonzero > rows) & (intercept is not None)
-        squares = seen.scatter / rows + np.where(is_centred, 0, seen.mean**2)
-        spread = squares * np.where(is_centred, P["spread"] ** 2, rows / np.maximum(seen.nonzero, 1))
-        is_moving = spread > np.maximum(1e-28 * seen.mean**2, 1e-280)
-        length = max(
-            np.sum(squares[is_moving] / spread[is_moving]), 0.1 * design.costs.row_size * design.is_sparse
-        )
-        self._rate = (
-            P["step"]
-            / (length + P["isz"])
-            * min(math.sqrt(batch or design.rows), 3)
-            * min(rows / WARM_UP if stream or rows < 10 else 1, 1) ** 2
-        )
-        # The penalty is paid every `period` rows, so a column is scaled up only as far as that can restrain it.
+        length = max(length, 0.1 * design.costs.row_size * design.is_sparse)
+        self._rate = RATE / (length + INTERCEPT_RATE) * min(math.sqrt(batch or design.rows), 2)
+        if stream or rows < 10:
+            self._rate *= min(rows / WARM_UP, 1) ** 2
+        # The penalty is paid every `period` rows, so a column is scaled up only as far as that can restrain.
         period = max(int(4 * design.columns / max(design.costs.row_size, 1)), 32)
-        spread += 4 * self._rate * max(period / (batch or period), 1) * l2
-        self._scale = scale = np.where(is_moving, 1 / np.sqrt(np.where(is_moving, spread, 1)), 0)
-        dtype = (
-            SINGLE
-            if design.costs.fits_single
-            and 1e-30 < scale[is_moving].min(initial=1) <= scale.max(initial=1) < 1e30
-            else DOUBLE
-        )
-        self._centre = centre = np.where(is_centred, seen.mean, 0).astype(dtype).astype(DOUBLE)
+        restraint, is_moving = 4 * self._rate * max(period / (batch or period), 1) * l2, units > 0
+        self._scale = scale = is_moving / np.sqrt(np.where(is_moving, units + restraint, 1))
+        is_in_range = 1e-30 < scale[is_moving].min(initial=1) <= scale.max(initial=1) < 1e30
+        dtype = SINGLE if design.costs.fits_single and is_in_range else DOUBLE
+        self._centre = centre = centre.astype(dtype).astype(DOUBLE)
         self._penalty = Penalty(0.0, (l2 * scale**2).astype(dtype), period)
 
-        self._weights = stream.get("weights", 0.0) + (
-            design.rows if shard.weights is None else shard.weights.sum()
-        )
-        weights = (
-            None
-            if shard.weights is None and self._weights == rows
-            else shard.selected(shard.weights, np.ones(design.rows)) * (rows / self._weights)
-        )
+        weights = shard.weights
+        self._weights = stream.get("weights", 0.0) + (design.rows if weights is None else weights.sum())
+        if weights is not None or self._weights != rows:
+            weights = shard.selected(weights, np.ones(design.rows)) * (rows / self._weights)
         self._shard = Shard(_standardized(design, centre, scale), shard.target, weights)
         coef = coef / (1 + (self._time - earlier[_PAID]) * l2 * scale**2)
         self._still = np.where(is_moving, 0, coef)
         start = None if intercept is None else intercept + np.einsum("kd,d->k", coef, centre)
-        self._descent = Descent(design, coef / np.where(is_moving, scale, np.inf), start, dtype, P["isz"])
+        self._descent = Descent(
+            design, coef / np.where(is_moving, scale, np.inf), start, dtype, INTERCEPT_RATE
+        )
 
     def run(self, order: np.ndarray | None, clock: int, pace: float) -> float:
         shard = self._shard if order is None else self._shard.with_design("subset", order)
@@ -128,21 +109,29 @@ class AutoSteps:
 
     def commit(self, stream: dict[str, Any], columns: int, rows: int) -> dict[str, Any]:
         """The stream's history after steps on `rows` more rows. Its table is updated in place."""
-        table, seen = (
-            np.require(stream["table"], requirements="W") if stream else np.zeros((columns, 5)),
-            self._seen,
-        )
-        table[self._columns] = np.column_stack(
-            np.broadcast_arrays(self._rows, seen.mean, seen.scatter, seen.nonzero, self._time)
-        )
-        steps = stream.get("steps", 0) + rows
-        return {
-            "table": table,
-            "rows": self._rows,
+        table = np.require(stream["table"], requirements="W") if stream else np.zeros((columns, 5))
+        seen, steps = self._seen, stream.get("steps", 0) + rows
+        fields = np.broadcast_arrays(seen.count, seen.mean, seen.scatter, seen.nonzero, self._time)
+        table[self._columns] = np.column_stack(fields)
+        totals = {
+            "rows": seen.count,
             "steps": steps,
             "weights": float(self._weights),
             "time": float(self._time),
         }
+        return totals | {"table": table}
+
+
+def _units(seen: ColumnStatistics, can_centre: bool) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each column's centre and squared unit, 0 if it is constant; and a row's mean squared length in those.
+
+    A column that is mostly zero is measured by its other entries, which keeps a rare one from being blown up.
+    """
+    is_centred = (2 * seen.nonzero > seen.count) & can_centre
+    squares = seen.scatter / seen.count + np.where(is_centred, 0, seen.mean**2)
+    units = squares * np.where(is_centred, SPREAD**2, seen.count / np.maximum(seen.nonzero, 1))
+    is_moving = units > np.maximum(1e-28 * seen.mean**2, 1e-280)
+    return seen.mean * is_centred, units * is_moving, np.sum(squares[is_moving] / units[is_moving])
 
 
 def _seen(table: np.ndarray, rows: int) -> ColumnStatistics:

@@ -7,6 +7,7 @@ from ._kernels import (
     checks,
     cholesky,
     columns,
+    conversion,
     helpers,
     hessian,
     lasso,
@@ -36,6 +37,7 @@ def warmup() -> None:
     """
     helpers.stand_by[()]
     hessian.assemble[DOUBLE]
+    conversion.to_halves[SINGLE]
     lasso.coordinate_descent[DOUBLE]
     products.multiply[DOUBLE]
     storages = [DENSE] + [(values, indices) for values in _REALS for indices in _INDICES]
@@ -47,10 +49,17 @@ def warmup() -> None:
     for storage in storages:
         moments.statistics[DOUBLE, storage]
     for real in _REALS:
-        for kernel in softmax.normalize, sigmoid.transform, sigmoid.binary_loss, losses.cross_entropy:
+        for kernel in (
+            softmax.normalize,
+            softmax.normalize_in_pieces,
+            sigmoid.transform,
+            sigmoid.binary_loss,
+            losses.cross_entropy,
+        ):
             kernel[real]
         for kernel in products.add_product, cholesky.factor, cholesky.solve:
             kernel[real]
+        conversion.unpack[real, DENSE]
         for stored in _STORED:
             packing.pack[real, stored]
         for storage in storages:

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import ESTIMATORS, EXACT, assert_same_model, each_estimator, problem
+from problems import ESTIMATORS, assert_same_model, each_estimator, problem
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 
@@ -376,7 +376,7 @@ def test_a_chunk_without_weight_changes_nothing():
     assert_same_model(copy.deepcopy(model).partial_fit(X, y, sample_weight=0 * y), model, 0)
 
 
-@pytest.mark.parametrize("make", EXACT.values(), ids=list(EXACT))
+@each_estimator
 @pytest.mark.parametrize("labels", [y, y3], ids=["binary", "multinomial"])
 def test_a_class_without_weight_is_never_expected(make, labels):
     model = make().fit(X, labels, labels != 1)

@@ -103,9 +103,7 @@ def test_sparse_of_another_dtype(stored, rng):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-@pytest.mark.parametrize(
-    "dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.xfail(reason="the loss's sum drifts"))]
-)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_many_rows(dtype, threads, set_threads, rng):
     set_threads(threads)
     X, *rest = problem(rng, 140_001, 2, 1, dtype, density=0.3)

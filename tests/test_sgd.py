@@ -129,6 +129,7 @@ def test_a_sparse_chunk_costs_its_entries(rate):
     )
     y = np.arange(64) % 8
     model = SGDLogisticRegression(learning_rate=rate).partial_fit(X, y, range(8))
+    model.predict(X)
     tracemalloc.start()
     predicted = model.partial_fit(X, y).partial_fit(X, y).predict(X)
     peak = tracemalloc.get_traced_memory()[1]

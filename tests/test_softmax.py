@@ -12,7 +12,7 @@ from buffers import GUARD, LAYOUTS, NO_GROWTH, REALS, WRITABLE_LAYOUTS, fenced, 
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastlogit import log_softmax, logsumexp, softmax
+from fastlogit import log_sigmoid, log_softmax, logit, logsumexp, sigmoid, softmax
 
 each_function = pytest.mark.parametrize("function", [softmax, log_softmax, logsumexp])
 each_normalizer = pytest.mark.parametrize("function", [softmax, log_softmax])
@@ -322,3 +322,35 @@ def test_more_than_2_to_the_31_elements():
         pytest.skip("cannot reserve the address space")
     x[-1, -1] = 22
     assert_allclose(logsumexp(x, None), math.log(x.size - 1 + math.exp(22)), rtol=2e-7)
+
+
+@pytest.mark.parametrize("shape", [(1, 70_001, 1), (2, 30_001, 3), (3, 2001, 37), (1, 1500, 129)], ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("change", ["plain", "shifted", "masked", "confident", "nan", "inf", "empty"])
+def test_lines_cut_into_pieces(shape, dtype, change, rng):
+    x = rng.normal(size=shape).astype(dtype) + 1000 * (change == "shifted")
+    x[0, : shape[1] * 2 // 3, 0] = -np.inf if change == "masked" else x[0, 0, 0]
+    x[0, -5, 0] = {"confident": 80, "nan": np.nan, "inf": np.inf}.get(change, x[0, -5, 0])
+    x[0, :, 0] = -np.inf if change == "empty" else x[0, :, 0]
+    lines = np.ascontiguousarray(np.tile(np.moveaxis(x, 1, -1), (8, 1, 1)), float)  # too many to be cut
+    for function in softmax, log_softmax, logsumexp:
+        expected = function(lines, temperature=2.0)[: shape[0]]
+        expected = np.moveaxis(expected, -1, 1) if expected.ndim == 3 else expected
+        np.testing.assert_allclose(function(x, 1, temperature=2.0), expected, rtol=40 * np.finfo(dtype).eps)
+
+
+def test_every_float16_is_read_and_rounded_as_numpy_would():
+    x = np.tile(np.arange(2**16, dtype=np.uint16).view(np.float16), 2)[:-3]
+    for function in sigmoid, log_sigmoid, logit:
+        np.testing.assert_array_equal(function(x), function(x.astype(np.float32)).astype(np.float16))
+    largest = np.full((1, 40), 65504, np.float16)
+    assert logsumexp(largest, temperature=4.0) == 65504
+    assert logsumexp(largest, temperature=5.0) == np.inf
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", ">f8", "int8"])
+@pytest.mark.parametrize("view", [np.s_[:, :, ::2], np.s_[::-1], np.s_[:, 1:], np.s_[..., ::-1]], ids=str)
+def test_large_views_are_as_their_copies(dtype, view, rng):
+    x = (3 * rng.normal(size=(9, 301, 131))).astype(dtype)[view]
+    np.testing.assert_array_equal(sigmoid(x), sigmoid(x.copy()))
+    np.testing.assert_allclose(softmax(x), softmax(x.copy()), rtol=1e-6)

@@ -184,18 +184,20 @@ def derivatives(
     room, spare, work = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), layer_of(scratch, part)
     scores, residuals = window(work, 0, 0, classes, height), window(work, classes, 0, classes, height)
     row_weights, first_driven = cell(work, 2 * classes, 0), classes - outputs
-    loss = total_weight = widen(splat(0, coef))
+    loss = lost = total_weight = widen(splat(0, coef))
     spoiled = splat(0, coef) != 0
     for first in range(begin + start, begin + stop, height):
         rows = select(order, first, min(height, begin + stop - first))
         block = fetch(X, rows, shift, scale, room)
         _score(block, rows, coef, intercept, offsets, scores, False)
+        block_loss = lost
         for i in range(0, rows.count, width):
             weight = _row_weights(weights, rows, i, row_weights)
             store(row_weights + i, weight)
             spoiled = spoiled | _not_finite(scores, i)
-            loss += widen(_residuals(scores, residuals, rows, i, labels, soft, weight))
+            block_loss += widen(_residuals(scores, residuals, rows, i, labels, soft, weight))
             total_weight += widen(weight)
+        loss, lost = loss + block_loss, block_loss - ((loss + block_loss) - loss)  # Kahan's sum
         driven = window(residuals, first_driven, 0, outputs, rows.count)
         add_weighted(block, _unbordered(layer_of(gradients, part), driven), driven)
         if diagonals.size:

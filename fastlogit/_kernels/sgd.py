@@ -149,7 +149,7 @@ def descend(
                 add_inner_products(block, window(panel_of(inner), 0, 0, count, count))
             for i in range(count):
                 if order.size and start + first + i + room.rows + LOOKAHEAD < order.size:
-                    coming = row_at(rows, first + i + room.rows + LOOKAHEAD)
+                    coming = order[start + first + i + room.rows + LOOKAHEAD]
                     prefetch_row(X, coming)
                     prefetch(at(labels, coming))
                     prefetch(at(weights, coming))

@@ -49,6 +49,7 @@ Doubles2 = Annotated[np.ndarray, _array(2, np.float64)]
 Indices = Annotated[np.ndarray, _array(1, np.int64)]
 IndicesOut = Annotated[np.ndarray, _array(1, np.int64, written=True)]
 NarrowIndicesOut = Annotated[np.ndarray, _array(1, np.int32, written=True)]
+HalvesOut = Annotated[np.ndarray, _array(1, np.int16, written=True)]  # the bits of float16
 Indices2 = Annotated[np.ndarray, _array(2, np.int64)]
 
 # Reals with any steps that are not negative. Whether they are written is for the kernel to say.

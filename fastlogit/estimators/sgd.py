@@ -12,20 +12,22 @@ from .._descent import Decay, as_decay
 from .._inputs.arrays import as_numbers, check_number, is_lazy
 from .._inputs.labels import as_labels
 from .._inputs.matrices import used_columns
+from .._objective import NEGLIGIBLE_SCORE
 from .._samples import Samples, outputs_for
 from .._shard import Shard
 from .._steps import AutoSteps, GivenSteps
 from .base import LinearClassifier, Model, check_count, check_flag, check_memory, progress
 
-Q = dict(round=4000, stall=0.03, cool=0.3, enough=0.03, patience=1, t0=2000)
+ROUND = 4000  # steps over which the loss is steady enough to judge
+STALLED, COOLING, COOL = 0.05, 0.2, 0.03  # after a gain this small "auto" steps shrink so much, to below this
 
 
 class _Plateau:
-    """Watches the objective by rounds of epochs, long enough for their mean to be steady."""
+    """Watches the objective by rounds of epochs. It says when to stop, and sets the pace of "auto"."""
 
     def __init__(self, updates: int, tol: float | None, is_auto: bool) -> None:
-        self._length = min(math.ceil(Q["round"] / updates), 10)
-        self._tol, self._is_auto, self._is_noisy = tol, is_auto, updates > 1
+        self._length, self._tol = min(math.ceil(ROUND / updates), 10), tol
+        self._is_auto, self._anneals = is_auto, is_auto and updates > 1
         self._values, self._best, self._stalls = list[float](), math.inf, 0
         self.pace = 1.0
 
@@ -35,11 +37,11 @@ class _Plateau:
             return False
         mean, self._values = float(np.mean(self._values)), []
         gain, self._best = (self._best - mean) / max(mean, 1e-8), min(mean, self._best)
-        is_cool = not (self._is_auto and self._is_noisy) or self.pace < Q["enough"]
-        if self._is_auto and gain < (Q["stall"] if self._is_noisy else 0):
-            self.pace *= Q["cool"]
         self._stalls = self._stalls + 1 if self._tol is not None and gain / self._length < self._tol else 0
-        return is_cool and self._stalls >= (1 if self._is_auto and self._is_noisy else 2)
+        has_ended = self._stalls > 0 and self.pace < COOL if self._anneals else self._stalls > 1
+        if self._is_auto and gain < STALLED * self._anneals:
+            self.pace = max(self.pace * COOLING, 1e-3)
+        return has_ended
 
 
 class SGDLogisticRegression(LinearClassifier):
@@ -47,7 +49,7 @@ class SGDLogisticRegression(LinearClassifier):
 
     Args:
         l2: The penalty l2 / 2 * |coef|**2 beside the mean loss. It equals 1 / (C * total weight).
-        learning_rate: "auto", a number or a `Decay`. "auto" needs no scaling of columns or weights. The others
+        learning_rate: "auto", which needs no scaling of columns or weights; or a number or a `Decay`, which
             take just the steps of `sgd_epoch`.
         batch_size: Rows for each step, which follows their mean gradient; None for all of them.
         tol: Stop once an epoch's relative gain stays below this. None runs all `max_epochs`.
@@ -57,7 +59,7 @@ class SGDLogisticRegression(LinearClassifier):
 
     Attributes:
         coef_, intercept_, classes_: As in `LogisticRegression`.
-        loss_curve_: For each epoch or call of `partial_fit`, the mean loss seen before each step, without the penalty.
+        loss_curve_: For each epoch or `partial_fit`, the mean unpenalised loss seen before each step.
         n_iter_: The epochs that `fit` ran.
     """
 
@@ -112,6 +114,15 @@ class SGDLogisticRegression(LinearClassifier):
             raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
         rows, epochs = shard.design.rows, check_count(self.max_epochs, "max_epochs")
         coef, intercept = self._start(samples, shard, coef_init, intercept_init)
+        if (
+            shard.weights is not None
+            and intercept_init is None
+            and self.fit_intercept
+            and not intercept.any()
+        ):
+            # Steps alone would never make a class without weight negligible.
+            scores = NEGLIGIBLE_SCORE * (shard.class_totals(len(samples.classes)) == 0)
+            intercept += scores if len(coef) > 1 else scores[1] - scores[0]
         steps = self._steps(shard, coef, intercept, stream={}, columns=slice(None))
         tol = None if self.tol is None else check_number(self.tol, "tol", 0)
         plateau = _Plateau(math.ceil(rows / (self.batch_size or rows)), tol, self._is_auto)
@@ -126,9 +137,7 @@ class SGDLogisticRegression(LinearClassifier):
                     break
             else:
                 if tol is not None:
-                    message = (
-                        f"the loss was still falling after max_epochs={epochs}: raise it, or set tol=None"
-                    )
+                    message = f"the loss still fell after max_epochs={epochs}: raise it, or set tol=None"
                     warnings.warn(message, ConvergenceWarning, stacklevel=2)
         coef, intercept = steps.model()
         self._adopt(
@@ -138,7 +147,7 @@ class SGDLogisticRegression(LinearClassifier):
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Go on with one epoch in row order. The first call needs `classes`, unless `y` holds probabilities."""
+        """Go on with an epoch in row order. The first call needs `classes`, unless y is probabilities."""
         if isinstance(self.class_weight, str):
             raise ValueError(
                 "partial_fit cannot balance classes that it has yet to see: give class_weight as a dict"
@@ -157,10 +166,8 @@ class SGDLogisticRegression(LinearClassifier):
             state: dict[str, Any] = {"_coef": coef, "_shrunk": 1.0, "intercept_": intercept, "n_iter_": 0}
             state |= {"loss_curve_": [], "_clock": 0, "_stream": {}}
         else:
-            state, samples = (
-                dict(self.__dict__),
-                samples._replace(names=self.__dict__.get("feature_names_in_")),
-            )
+            state = dict(self.__dict__)
+            samples = samples._replace(names=state.get("feature_names_in_"))
         if shard.weights is None or shard.weights.any():
             self._continue(state, shard)
         self._adopt(samples, **state)
@@ -170,10 +177,11 @@ class SGDLogisticRegression(LinearClassifier):
         """Step on the columns that the rows use. Nothing changes in place until the steps have succeeded."""
         X, columns = used_columns(shard.design.X)
         shard, stored = shard._replace(design=shard.design.replace(X=X, columns_of=columns)), state["_coef"]
-        steps = self._steps(
-            shard, stored[:, columns] * state["_shrunk"], state["intercept_"], state["_stream"], columns
-        )
-        loss = steps.run(None, state["_clock"], 1 / math.sqrt(1 + state["_stream"].get("steps", 0) / Q["t0"]))
+        coef, stream = stored[:, columns] * state["_shrunk"], state["_stream"]
+        steps = self._steps(shard, coef, state["intercept_"], stream, columns)
+        # A stream's "auto" steps shrink once it has more rows than the model has parameters.
+        patience = 100 + 30 * math.sqrt(stored.size) + stored.size
+        loss = steps.run(None, state["_clock"], 1 / (1 + stream.get("steps", 0) / patience))
         coef, state["intercept_"] = steps.model()
         shrunk = 1.0
         if isinstance(columns, slice):
@@ -184,11 +192,7 @@ class SGDLogisticRegression(LinearClassifier):
                 stored, shrunk = np.multiply(stored, shrunk, order="F"), 1.0
             stored[:, columns] = coef / shrunk
         rows = shard.design.rows
-        state |= {
-            "_coef": stored,
-            "_shrunk": shrunk,
-            "_stream": steps.commit(state["_stream"], stored.shape[1], rows),
-        }
+        state |= {"_coef": stored, "_shrunk": shrunk, "_stream": steps.commit(stream, stored.shape[1], rows)}
         state["_clock"] += math.ceil(rows / (self.batch_size or rows))
         state["loss_curve_"].append(loss)
 
@@ -214,32 +218,28 @@ class SGDLogisticRegression(LinearClassifier):
             coef[...], intercept[...] = self.coef_, self.intercept_ * self.fit_intercept
         if intercept_init is not None and not self.fit_intercept:
             raise ValueError("intercept_init needs fit_intercept=True")
-        for array, given, name in (
-            (coef, coef_init, "coef_init"),
-            (intercept, intercept_init, "intercept_init"),
-        ):
-            if given is not None:
-                given = as_numbers(given, name)
-                if (
-                    given.shape not in (array.shape, array.shape[shape[0] == 1 :])
-                    or not np.isfinite(given).all()
-                ):
-                    raise ValueError(f"{name} must be finite and have shape {array.shape}, not {given.shape}")
-                array[...] = given
-        return coef, intercept
+        return _given(coef_init, "coef_init", coef), _given(intercept_init, "intercept_init", intercept)
 
     def _steps(
         self, shard: Shard, coef: np.ndarray, intercept: np.ndarray, stream: dict[str, Any], columns: Any
     ) -> Any:
         l2, has_intercept = check_number(self.l2, "l2", 0), check_flag(self.fit_intercept, "fit_intercept")
         batch = None if self.batch_size is None else check_count(self.batch_size, "batch_size")
+        start = intercept if has_intercept else None
         if self._is_auto:
-            return AutoSteps(shard, coef, intercept if has_intercept else None, l2, batch, stream, columns)
+            return AutoSteps(shard, coef, start, l2, batch, stream, columns)
         if isinstance(self.learning_rate, str):
             raise ValueError(f"learning_rate must be 'auto', a number or a Decay, not {self.learning_rate!r}")
-        return GivenSteps(
-            shard, coef, intercept if has_intercept else None, l2, batch, as_decay(self.learning_rate)
-        )
+        return GivenSteps(shard, coef, start, l2, batch, as_decay(self.learning_rate))
+
+
+def _given(values: Any, name: str, start: np.ndarray) -> np.ndarray:
+    if values is not None:
+        values, shapes = as_numbers(values, name), (start.shape, start.shape[len(start) == 1 :])
+        if values.shape not in shapes or not np.isfinite(values).all():
+            raise ValueError(f"{name} must be finite and have shape {start.shape}, not {values.shape}")
+        start[...] = values
+    return start
 
 
 def _generator(seed: Any) -> Any:

@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.arrays import DOUBLE, NOTHING, SINGLE
+from .._inputs.arrays import DOUBLE, INDEX, NOTHING, SINGLE
+from .._kernels.conversion import to_halves, unpack
+from .._kernels.signatures import DENSE
+from .._plan import dense_fields
+from .._threads import team_for
 
-BLOCK = 2**16  # elements
+HALF = np.dtype(np.float16)
+BLOCK = 2**18  # elements
 SMALL = 2**11  # elements, too few to ask whether threads would pay
 COST = {SINGLE: 0.7, DOUBLE: 1.6}  # nanoseconds for one exp and what goes with it
 
@@ -35,9 +40,38 @@ def blocks(shape: tuple[int, ...], line: int = 1) -> Iterator[tuple[Any, ...]]:
             yield *(slice(i, i + 1) for i in outer), slice(start, start + step), ...
 
 
+def _as_matrix(block: np.ndarray) -> np.ndarray | None:
+    """A 2-D view whose rows are long enough to be worth a kernel, if there is one."""
+    block = block.squeeze()
+    while block.ndim > 2 and block.strides[0] == block.shape[1] * block.strides[1]:
+        block = block.reshape(-1, *block.shape[2:])
+    return block if block.ndim == 2 and block.shape[1] >= 8 else None
+
+
+def fill(buffer: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Copy a block into a flat buffer."""
+    is_long = block.size >= 8 * SMALL and buffer.dtype in COST and block.itemsize <= 8
+    if is_long and block.flags.c_contiguous:
+        flat, whole = block.ravel(), block.size - block.size % 256
+        block, buffer[whole:] = flat[:whole].reshape(-1, 256), flat[whole:]
+    if is_long and (rows := _as_matrix(block)) is not None:
+        arguments = (
+            dense_fields(rows, buffer.dtype),
+            NOTHING[INDEX, 1],
+            buffer[: rows.size].reshape(rows.shape),
+        )
+        unpack[buffer.dtype, DENSE](team_for(0.3 * block.size), *arguments)
+    else:
+        buffer.reshape(block.shape)[...] = block
+    return buffer
+
+
 def read(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
     """A block as a kernel takes it: flat and contiguous, or empty for an array that was left out."""
-    return NOTHING[dtype, 1] if array is None else np.ascontiguousarray(array[index], dtype).ravel()
+    if array is None:
+        return NOTHING[dtype, 1]
+    block = array[index]
+    return block.ravel() if is_direct(block, dtype) else fill(np.empty(block.size, dtype), block)
 
 
 def room(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
@@ -49,6 +83,11 @@ def room(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
 
 
 def deliver(array: np.ndarray | None, index: Any, buffer: np.ndarray) -> None:
-    if array is not None and buffer.base is None:
+    if array is None or buffer.base is not None:
+        return
+    block = array[index]
+    if buffer.dtype == SINGLE and is_direct(block, HALF):
+        to_halves[SINGLE](team_for(0.2 * block.size), buffer, block.ravel().view(np.int16))
+    else:
         with np.errstate(over="ignore", under="ignore"):
-            array[index] = buffer.reshape(array[index].shape)
+            block[...] = buffer.reshape(block.shape)

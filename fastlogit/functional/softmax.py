@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from .._inputs.arrays import DOUBLE, as_numbers, check_number, result_dtype, with_output, working_dtype
 from .._kernels.signatures import SOLO
-from .._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalize
+from .._kernels.simd import VECTOR_BYTES
+from .._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalize, normalize_in_pieces
 from .._threads import team_for
-from .blocks import BLOCK, COST, SMALL, blocks, deliver, is_direct, memory_order, read, room
+from .blocks import BLOCK, COST, SMALL, blocks, deliver, fill, is_direct, memory_order, read, room
 
 Axis = int | tuple[int, ...] | None
-LONG_LINE = 2 * BLOCK
+LONG_LINE = BLOCK // 2
+PIECE = 2**14  # elements, at least
 
 
 def softmax(x: ArrayLike, axis: Axis = -1, *, temperature: float = 1.0, out: np.ndarray | None = None) -> Any:
@@ -42,11 +44,26 @@ def _apply(function: int, x: Any, axis: Any, temperature: float, out: np.ndarray
         if type(axis) is int and size and shape and dtype in COST and x.flags.c_contiguous:
             after = () if axis == -1 else shape[normalize_axis_index(axis, x.ndim) + 1 :]
             result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
-            team = SOLO if size < SMALL else team_for(size * COST[dtype])
             inner = math.prod(after) if after else 1
-            normalize[dtype](team, x.ravel(), result.ravel(), shape[axis], inner, temperature, function)
+            if size < SMALL:
+                normalize[dtype](SOLO, x.ravel(), result.ravel(), shape[axis], inner, temperature, function)
+            else:
+                _run(x.ravel(), result.ravel(), shape[axis], inner, temperature, function)
             return result
     return _planned(function, as_numbers(x, "x"), axis, _checked(temperature), out)
+
+
+def _run(x: np.ndarray, out: np.ndarray, classes: int, inner: int, temperature: float, function: int) -> None:
+    dtype, slab, arguments = x.dtype, classes * inner, (x, out, classes, inner, temperature, function)
+    outer, cost, width = x.size // slab, x.size * COST[dtype], VECTOR_BYTES // x.itemsize
+    pieces = min(slab // PIECE, math.isqrt(classes) // 5, 64)
+    vectors = outer * pieces * -(-inner // width)
+    if pieces < 4 or vectors * width > 2 * BLOCK or (outer >= 8 and slab * x.itemsize <= 2**20):
+        normalize[dtype](team_for(cost), *arguments)
+        return
+    tops, sums = np.empty((2, vectors * width), dtype)
+    for is_second in False, True:
+        normalize_in_pieces[dtype](team_for(cost), *arguments, pieces, tops, sums, is_second)
 
 
 def _checked(temperature: float) -> float:
@@ -77,7 +94,7 @@ def _smooth_maximum(x: np.ndarray, axes: tuple[int, ...], temperature: float, dt
     if x.size // math.prod(shape) > LONG_LINE and not is_direct(x.transpose(_plan(x, axes)[0]), working):
         # A long line that needs converting is cut into pieces that a buffer can hold.
         axis = max(axes, key=lambda axis: x.shape[axis])
-        pieces = np.array_split(x, min(x.size // math.prod(shape) // BLOCK, x.shape[axis]), axis)
+        pieces = np.array_split(x, min(x.size // math.prod(shape) * 2 // LONG_LINE, x.shape[axis]), axis)
         maxima = [_smooth_maximum(piece, axes, temperature, working) for piece in pieces]
         x = np.concatenate(maxima, axis)
     result = np.empty_like(x, dtype, shape=shape)
@@ -99,7 +116,7 @@ def _normalize(
 ) -> None:
     """View both arrays as (outer, classes, inner) in the order of memory, and run the kernel over them."""
     dtype = working_dtype(x.dtype) if 1e-30 < temperature < 1e30 else DOUBLE
-    kernel, (order, first, last) = normalize[dtype], _plan(x, axes)
+    order, first, last = _plan(x, axes)
     x, out = x.transpose(order), out.transpose(order)
     classes = math.prod(x.shape[first:last])
     if classes > BLOCK and function != LOGSUMEXP and is_direct(out, dtype) and not is_direct(x, dtype):
@@ -110,11 +127,7 @@ def _normalize(
         if len(index) > first + 1:
             index = index[:first] + (slice(None),) * len(axes) + index[first:]
         block, buffer = x[index], room(out, index, dtype)
-        if function == LOGSUMEXP or is_direct(block, dtype):
-            source = read(x, index, dtype)
-        else:
-            source = buffer
-            buffer.reshape(block.shape)[...] = block
-        inner = math.prod(block.shape[last:])
-        kernel(team_for(block.size * COST[dtype]), source, buffer, classes, inner, temperature, function)
+        can_stage = function != LOGSUMEXP and not is_direct(block, dtype)
+        source = fill(buffer, block) if can_stage else read(x, index, dtype)
+        _run(source, buffer, classes, math.prod(block.shape[last:]), temperature, function)
         deliver(out, index, buffer)
