@@ -1,4 +1,4 @@
-"""Rough costs in nanoseconds on one core. They choose thread counts and methods, and never change an optimum."""
+"""Rough costs in nanoseconds on one core. They choose thread counts and methods, never an optimum."""
 
 from typing import Any, NamedTuple
 
@@ -14,9 +14,8 @@ class Costs(NamedTuple):
     def __add__(self, other: Any) -> "Costs":
         rows = self.rows + other.rows
         row_size = (self.rows * self.row_size + other.rows * other.row_size) / max(rows, 1)
-        return Costs(
-            rows, row_size, self.is_sparse or other.is_sparse, self.fits_single and other.fits_single
-        )
+        is_sparse, fits_single = self.is_sparse or other.is_sparse, self.fits_single and other.fits_single
+        return Costs(rows, row_size, is_sparse, fits_single)
 
     def restricted(self, columns: int, nonzero: float) -> "Costs":
         return self._replace(row_size=nonzero / self.rows if self.is_sparse else columns)

@@ -71,6 +71,8 @@ def _summed(results: list[Any], submit: Callable[..., Any]) -> list[Any]:
 class DaskShards:
     """A cluster keeps the shards on its workers. The local scheduler makes them anew in each round."""
 
+    latency = 1e7
+
     def __init__(self, parts: list[Any], steps: tuple[Step, ...] = ()) -> None:
         self._parts, self._steps, self._client = parts, steps, active_client()
 

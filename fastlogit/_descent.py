@@ -97,12 +97,14 @@ class Descent:
             np.zeros((group if batch == 1 else 0, self._width), dtype),
         )
         targets, step = shard.target_arrays(dtype), rounded_up(int(LONGEST_CALL / cost) + 1, height)
+        penalties = penalty.l2, np.asarray(penalty.by_column, dtype), penalty.period
         loss, weight, shrunk = 0.0, 0.0, 1.0
         for begin in range(0, design.rows, step):
+            end = min(begin + step, design.rows)
+            schedule = rate.scale, 1 + clock + begin // batch, rate.floor
             part_loss, part_weight, shrunk, moved = descend[key](
-                X, order, begin, min(begin + step, design.rows), shift, scale, rooms, self._coef,
-                self._intercept, *targets, *buffers, batch, rate.scale, 1 + clock + begin // batch, rate.floor,
-                penalty.l2, np.asarray(penalty.by_column, dtype), penalty.period, self._intercept_rate, shrunk,
+                X, order, begin, end, shift, scale, rooms, self._coef, self._intercept, *targets, *buffers,
+                batch, *schedule, *penalties, self._intercept_rate, shrunk,
             )  # fmt: skip
             loss, weight, self.decayed = loss + part_loss, weight + part_weight, self.decayed * moved
         if shrunk != 1:

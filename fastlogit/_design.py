@@ -21,7 +21,7 @@ class ScoreOverflowError(ValueError):
 
 
 class ColumnStatistics(NamedTuple):
-    count: int
+    rows: int
     mean: np.ndarray
     scatter: np.ndarray  # the sum of squared distances from the mean
     lowest: np.ndarray
@@ -29,12 +29,12 @@ class ColumnStatistics(NamedTuple):
     nonzero: np.ndarray
 
     def __add__(self, other: Any) -> "ColumnStatistics":
-        if not (self.count and other.count):
-            return self if self.count else other
-        count, step = self.count + other.count, other.mean - self.mean
+        if not (self.rows and other.rows):
+            return self if self.rows else other
+        count, step = self.rows + other.rows, other.mean - self.mean
         return ColumnStatistics(
-            count, self.mean + step * (other.count / count),
-            self.scatter + other.scatter + step**2 * (self.count * other.count / count),
+            count, self.mean + step * (other.rows / count),
+            self.scatter + other.scatter + step**2 * (self.rows * other.rows / count),
             np.minimum(self.lowest, other.lowest), np.maximum(self.highest, other.highest),
             self.nonzero + other.nonzero,
         )  # fmt: skip
@@ -57,10 +57,8 @@ class Design:
         self.columns_of = columns_of
         self.order, self._order = _EVERY_ROW if order is None else order, order
         stored_rows, self.columns = X.shape
-        self.rows, self.is_sparse = (
-            stored_rows if order is None else len(order),
-            not isinstance(X, np.ndarray),
-        )
+        self.rows = stored_rows if order is None else len(order)
+        self.is_sparse = not isinstance(X, np.ndarray)
         row_size = X.nnz / max(stored_rows, 1) if self.is_sparse else self.columns
         self.costs = Costs(self.rows, row_size, self.is_sparse, X.dtype.itemsize <= 2 or X.dtype.char == "f")
 
@@ -130,7 +128,7 @@ class Design:
             is_laid_out = flags.f_contiguous if self.is_sparse else self.rows < 512 and flags.c_contiguous
             if is_laid_out and flags.aligned and (len(coef) > 1 or coef.strides[1] == dtype.itemsize):
                 return coef
-        copy = self.class_major((1, *coef.shape), dtype)[0]
+        copy = self.class_major((1, len(coef), self.columns), dtype)[0]
         copy[...] = coef
         return copy
 
@@ -146,16 +144,9 @@ class Design:
         width = 1 if function == model.WINNER else outputs if function == model.SCORES else classes
         out, scratch = np.empty((self.rows, width), dtype), padded((parts, classes, height), dtype)
         offsets = NOTHING[DOUBLE, 2] if offsets is None else offsets
-        arguments = (
-            self.arranged(coef, dtype),
-            np.ascontiguousarray(intercept, dtype),
-            offsets,
-            scratch,
-            function,
-            out,
-        )
+        parameters = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets
         for call in calls:
-            if model.predictions[key](team_of(parts), *call, *arguments)[0]:
+            if model.predictions[key](team_of(parts), *call, *parameters, scratch, function, out)[0]:
                 self.check_finite()
                 raise ScoreOverflowError("the scores overflow: X holds values too large for this model")
         return out

@@ -33,9 +33,9 @@ def infer(
     point = _optimum(objective, start, names)
     others = np.delete(np.arange(len(classes)), reference)
     terms = np.roll(np.arange(objective.size), 1)[0 if data.fit_intercept else 1 :]
-    meat = (
-        data.shards.total(_residual_grams, point.theta, objective.pairs, multipliers) if is_robust else None
-    )
+    meat = None
+    if is_robust:
+        meat = data.shards.total(_residual_grams, point.theta, objective.pairs, multipliers)
 
     theta = np.column_stack(objective.to_model(point.theta))
     theta = np.vstack([0 * theta, theta]) if len(theta) == 1 else theta

@@ -51,14 +51,14 @@ class Data:
         statistics, class_weights, costs, offsets = shards.total(_survey, classes)
         if not class_weights.sum() > 0:
             raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
-        is_far = statistics.mean**2 * statistics.count > FAR_OFFSET**2 * statistics.scatter
+        is_far = statistics.mean**2 * statistics.rows > FAR_OFFSET**2 * statistics.scatter
         is_far |= (statistics.lowest == statistics.highest) & (statistics.lowest != 0)
         shift = np.zeros(len(is_far))
         if fit_intercept and is_far.any():
             if costs.is_sparse:  # only a column without gaps can move, and repeated entries hide gaps
                 shards = shards.map(Shard.with_design, "canonical")
                 statistics = shards.total(_survey, classes)[0]
-                is_far &= statistics.nonzero == statistics.count
+                is_far &= statistics.nonzero == statistics.rows
             # A value that the column's own dtype holds makes the subtraction exact.
             centre = np.clip(statistics.mean, statistics.lowest, statistics.highest)
             shift[is_far] = centre[is_far].astype(SINGLE) if costs.fits_single else centre[is_far]
@@ -82,10 +82,8 @@ class Data:
 
     def sampled(self, stride: int) -> "Data":
         """With one row from each `stride`. The statistics of all rows stand in for theirs."""
-        shards, costs = (
-            self.shards.map(Shard.sampled, stride),
-            self.costs._replace(rows=self.costs.rows // stride),
-        )
+        shards = self.shards.map(Shard.sampled, stride)
+        costs = self.costs._replace(rows=self.costs.rows // stride)
         class_weights = shards.total(Shard.class_totals, len(self.class_weights))
         return replace(self, shards=shards, costs=costs, class_weights=class_weights)
 
@@ -119,13 +117,13 @@ class Objective:
         """Each column's mean square about `mean`."""
         statistics = self.data.statistics
         beside = 0 if self.data.fit_intercept else statistics.mean**2
-        return np.append(statistics.scatter / statistics.count + beside, 0.0)
+        return np.append(statistics.scatter / statistics.rows + beside, 0.0)
 
     @cached_property
     def typical_squares(self) -> np.ndarray:
         """Of each column's non-zero entries."""
         statistics = self.data.statistics
-        return self.variance * np.append(statistics.count / np.maximum(statistics.nonzero, 1), 0)
+        return self.variance * np.append(statistics.rows / np.maximum(statistics.nonzero, 1), 0)
 
     @cached_property
     def extent(self) -> np.ndarray:

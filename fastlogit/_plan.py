@@ -34,6 +34,8 @@ def plan(
     """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients."""
     X, rows, order = design.X, design.rows, design.order
     parts, shift, scale = parts_for(rows * cost), NOTHING[dtype, 1], NOTHING[dtype, 1]
+    data: Any
+    storage: Any
     if design.is_sparse:
         (data, storage), height = csr_arrays(X), height or VECTOR_BYTES // dtype.itemsize
         rooms = np.empty((2 * parts, height, 0), dtype)

@@ -29,7 +29,7 @@ class Sums(NamedTuple):
 
 
 def spaced(count: int, stride: int) -> np.ndarray:
-    """One position from each `stride`, the same each time. They are staggered, as rows often come in cycles."""
+    """One position from each `stride`, always the same. They are staggered, since rows may come in cycles."""
     runs = np.arange(count // stride)
     return runs * stride + (runs * 0.618033988749895 % 1 * stride).astype(INDEX)
 
@@ -45,7 +45,7 @@ class Shard(NamedTuple):
     def with_design(self, method: str, *arguments: Any) -> "Shard":
         return self._replace(design=getattr(self.design, method)(*arguments))
 
-    def selected(self, array: np.ndarray | None, default: Any = None) -> Any:
+    def selected(self, array: Any, default: Any = None) -> Any:
         """One of this shard's arrays, for just the rows that its design selects."""
         return default if array is None else array[self.design.order] if self.design.order.size else array
 
@@ -137,6 +137,8 @@ class Shard(NamedTuple):
 class Shards(Protocol):
     """A way to run a function on every shard."""
 
+    latency: float  # the rough nanoseconds that a `total` takes besides its work
+
     def map(self, function: Callable[..., Any], *arguments: Any) -> "Shards":
         """New shards, which stay where these are."""
 
@@ -150,6 +152,8 @@ def add(a: Any, b: Any) -> Any:
 
 class LocalShards:
     """One shard in this process, in memory or mapped. Its kernels share the rows among threads."""
+
+    latency = 0.0
 
     def __init__(self, shard: Any) -> None:
         self.shard = shard

@@ -111,10 +111,10 @@ class AutoSteps:
         """The stream's history after steps on `rows` more rows. Its table is updated in place."""
         table = np.require(stream["table"], requirements="W") if stream else np.zeros((columns, 5))
         seen, steps = self._seen, stream.get("steps", 0) + rows
-        fields = np.broadcast_arrays(seen.count, seen.mean, seen.scatter, seen.nonzero, self._time)
+        fields = np.broadcast_arrays(seen.rows, seen.mean, seen.scatter, seen.nonzero, self._time)
         table[self._columns] = np.column_stack(fields)
         totals = {
-            "rows": seen.count,
+            "rows": seen.rows,
             "steps": steps,
             "weights": float(self._weights),
             "time": float(self._time),
@@ -127,9 +127,9 @@ def _units(seen: ColumnStatistics, can_centre: bool) -> tuple[np.ndarray, np.nda
 
     A column that is mostly zero is measured by its other entries, which keeps a rare one from being blown up.
     """
-    is_centred = (2 * seen.nonzero > seen.count) & can_centre
-    squares = seen.scatter / seen.count + np.where(is_centred, 0, seen.mean**2)
-    units = squares * np.where(is_centred, SPREAD**2, seen.count / np.maximum(seen.nonzero, 1))
+    is_centred = (2 * seen.nonzero > seen.rows) & can_centre
+    squares = seen.scatter / seen.rows + np.where(is_centred, 0, seen.mean**2)
+    units = squares * np.where(is_centred, SPREAD**2, seen.rows / np.maximum(seen.nonzero, 1))
     is_moving = units > np.maximum(1e-28 * seen.mean**2, 1e-280)
     return seen.mean * is_centred, units * is_moving, np.sum(squares[is_moving] / units[is_moving])
 

@@ -40,12 +40,13 @@ def warmup() -> None:
     conversion.to_halves[SINGLE]
     lasso.coordinate_descent[DOUBLE]
     products.multiply[DOUBLE]
-    storages = [DENSE] + [(values, indices) for values in _REALS for indices in _INDICES]
+    sparse = [(values, indices) for values in _REALS for indices in _INDICES]
+    storages = [DENSE, *sparse]
     for indices in _INDICES:
         checks.csr_faults[DOUBLE, (DOUBLE, indices)]
-    for storage in storages[1:]:
-        columns.count_kept[storage[0], storage]
-        columns.copy_kept[storage[0], storage]
+    for values, indices in sparse:
+        columns.count_kept[values, (values, indices)]
+        columns.copy_kept[values, (values, indices)]
     for storage in storages:
         moments.statistics[DOUBLE, storage]
     for real in _REALS:

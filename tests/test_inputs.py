@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 
 from fastlogit import GaussianClassifier, LogisticRegression, SGDLogisticRegression
-from fastlogit._design import Design
+from fastlogit import _descent, _design, _shard
 
 X, y = problem()
 _, y3 = problem(classes=3)
@@ -151,7 +151,7 @@ def test_an_interrupted_fit_leaves_the_model_whole(make, monkeypatch):
     model = make().fit(X, y3)
     if "warm_start" in model.get_params():
         model.set_params(warm_start=True)
-    before, plan = copy.deepcopy(model), Design.plan
+    before, plan = copy.deepcopy(model), _design.plan
 
     def interrupt_at(call):
         calls = iter(range(call, -1, -1))
@@ -164,7 +164,9 @@ def test_an_interrupted_fit_leaves_the_model_whole(make, monkeypatch):
         return interrupting
 
     for call in range(3):
-        monkeypatch.setattr(Design, "plan", interrupt_at(call))
+        interrupting = interrupt_at(call)
+        for module in _design, _shard, _descent:
+            monkeypatch.setattr(module, "plan", interrupting)
         with pytest.raises(KeyboardInterrupt):
             model.fit(-X, y3)
         assert_same_model(model, before, 0)

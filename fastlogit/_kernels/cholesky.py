@@ -33,9 +33,8 @@ BAND = 18  # rows that one product brings up to date
 def add_multiple(target: Pointer, factor: Value, source: Pointer, count: Value) -> None:
     for i in loop(0, count, lanes(target)):
         rest = count - i
-        store_part(
-            target + i, rest, fma(load_part(source + i, rest, 0), factor, load_part(target + i, rest, 0))
-        )
+        total = fma(load_part(source + i, rest, 0), factor, load_part(target + i, rest, 0))
+        store_part(target + i, rest, total)
 
 
 @emitter
@@ -61,14 +60,8 @@ def factor(
             for i in range(done):
                 for j in range(first, end):
                     cell(negated, i, j - first)[0] = -cell(a, end + i, j)[0]
-            invoke(
-                product,
-                window(a, first, 0, end - first, end),
-                flipped(negated),
-                window(a, end, 0, done, end),
-                0,
-                0,
-            )
+            band, finished = window(a, first, 0, end - first, end), window(a, end, 0, done, end)
+            invoke(product, band, flipped(negated), finished, 0, 0)
             for j in range(end - 1, first - 1, -1):
                 row = cell(a, j, 0)
                 for later in range(j + 1, end):

@@ -41,28 +41,23 @@ class Dense(NamedTuple):
     product: Any
 
     def fetch(self, rows: Selection, shift: Any, scale: Any, room: Panel) -> "DenseBlock":
-        """The rows as (x - shift) * scale, laid out like `room`, in it if need be. Both arrays may be empty."""
+        """The rows as (x - shift) * scale, laid out like `room`, and in it if need be."""
         size, by_column = room.data.bits // 8, room.row_step == 1
         first = self.address + rows.start * self.row_step
-        in_place = (
-            (self.is_native != 0) & ~rows.is_listed & (shift.shape[0] == 0) & (room.columns == self.columns)
-        )
+        in_place = (self.is_native != 0) & ~rows.is_listed & (shift.shape[0] == 0)
+        in_place &= room.columns == self.columns
         in_place &= where(by_column, self.row_step, self.column_step) == size
         room = room._replace(rows=rows.count)
         with when(~in_place):
             invoke(self.pack, None, self, rows, room)
             with when(shift.shape[0] > 0):
                 _standardize(room._replace(columns=self.columns), shift.data, scale.data)
-        panel = Panel(
-            pointer_to(where(in_place, first, address(room.data)), room.data.element), rows.count, room.columns,
-            where(in_place, self.row_step // size, room.row_step),
-            where(in_place, self.column_step // size, room.column_step),
-        )  # fmt: skip
-        streams = (
-            ~rows.is_listed
-            & (self.column_step == self.item_size)
-            & (self.row_step <= 2 * self.columns * self.item_size)
-        )
+        data = pointer_to(where(in_place, first, address(room.data)), room.data.element)
+        row_step = where(in_place, self.row_step // size, room.row_step)
+        column_step = where(in_place, self.column_step // size, room.column_step)
+        panel = Panel(data, rows.count, room.columns, row_step, column_step)
+        streams = ~rows.is_listed & (self.column_step == self.item_size)
+        streams &= self.row_step <= 2 * self.columns * self.item_size
         extent = rows.count * self.row_step
         return DenseBlock(panel, self.product, first + extent, where(streams, extent // 2, 0))
 
@@ -84,9 +79,8 @@ class DenseBlock(NamedTuple):
         return self._replace(x=window(self.x, first, 0, count, self.x.columns), half=0)
 
     def _is_one_padded_row(self) -> Value:
-        return (
-            (self.x.rows == 1) & (self.x.column_step == 1) & (self.x.columns & (lanes(self.x.data) - 1) == 0)
-        )
+        x = self.x
+        return (x.rows == 1) & (x.column_step == 1) & (x.columns & (lanes(x.data) - 1) == 0)
 
     def add_scores(self, scores: Panel, coef: Panel, is_last: Any) -> None:
         with either(self._is_one_padded_row()) as (inline, tiled):
@@ -97,9 +91,8 @@ class DenseBlock(NamedTuple):
                         total.value = fma(load(cell(coef, k, 0) + j), load(self.x.data + j), total.value)
                     cell(scores, k, 0)[0] += sum_lanes(total.value)
             with tiled:
-                invoke(
-                    self.product, scores, coef, flipped(self.x), self.ahead, self.half + self.half * is_last
-                )
+                coming = self.half + self.half * is_last
+                invoke(self.product, scores, coef, flipped(self.x), self.ahead, coming)
 
     def add_weighted(self, sums: Panel, weights: Panel) -> None:
         with either(self._is_one_padded_row()) as (inline, tiled):
@@ -117,16 +110,13 @@ class DenseBlock(NamedTuple):
 
     def add_gram(self, gram: Panel, weights: Pointer, spare: Panel) -> None:
         x = self.x
-        scaled = flipped(
-            self._mapped(spare, lambda v, row: v * weights[row], lambda v, row: v * load(weights + row))
-        )
+        scaled = self._mapped(spare, lambda v, row: v * weights[row], lambda v, row: v * load(weights + row))
         height = where(x.columns > 256, 24, 6)
         for first in loop(0, x.columns, height):
             rows = minimum(height, x.columns - first)
-            reach = minimum(
-                where(x.row_step == 1, first + rows, maximum(first + rows, lanes(weights))), x.columns
-            )
-            strip = window(gram, first, 0, rows, reach), window(scaled, first, 0, rows, x.rows)
+            least = where(x.row_step == 1, first + rows, maximum(first + rows, lanes(weights)))
+            reach = minimum(least, x.columns)
+            strip = window(gram, first, 0, rows, reach), window(flipped(scaled), first, 0, rows, x.rows)
             invoke(self.product, *strip, x._replace(columns=reach), 0, 0)
 
     def add_inner_products(self, inner: Panel) -> None:

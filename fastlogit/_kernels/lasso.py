@@ -8,9 +8,9 @@ from .simd import at
 
 @kernel
 def coordinate_descent(
-    rows: Reals2, firsts: Indices, counts: Indices, left: Reals2, right: Reals2, lasso: Reals, point: RealsOut,
-    slope: RealsOut, mixed: RealsOut, sweeps: int, tolerance: float,
-) -> bool:  # fmt: skip
+    rows: Reals2, firsts: Indices, counts: Indices, left: Reals2, right: Reals2, lasso: Reals,
+    point: RealsOut, slope: RealsOut, mixed: RealsOut, sweeps: int, tolerance: float,
+) -> None:  # fmt: skip
     """Move `point` towards the minimum, until a sweep gains less than `tolerance` of all gains so far.
 
     The curvature is block-diagonal plus left @ right.T. Row i of the blocks starts at column `firsts[i]` and
@@ -34,5 +34,4 @@ def coordinate_descent(
             add_multiple(at(mixed), step, at(right, i), rank)
         total += gain
         if gain <= tolerance * total:
-            return True
-    return False
+            return

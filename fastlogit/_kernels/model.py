@@ -107,7 +107,7 @@ def _not_finite(scores: Panel, first: Value) -> Vector:
 def _residuals(
     scores: Panel, residuals: Panel, rows: Selection, first: Value, labels: Any, soft: Any, weight: Vector
 ) -> Vector:
-    """Turn a vector of rows' scores into probabilities, store weight * (p - target), and return the losses."""
+    """Turn a vector of rows' scores into probabilities, store weight * (p - target), and return losses."""
     z, r, width = scores.data + first, residuals.data + first, lanes(scores.data)
     sweep = side_by_side(scores.rows, scores.row_step, width)
     top, gap, mass = peak(z, sweep), Variable(splat(0, z)), Variable(splat(0, z))
@@ -144,9 +144,8 @@ def _pair_weights(target: Pointer, p: Panel, k: Value, other: Value, weights: Po
     """weight * p_k * p_other, or for a class with itself, weight * p * (1 - p)."""
     for i in loop(0, count, lanes(target)):
         partner = load(cell(p, other, 0) + i)
-        store(
-            target + i, load(weights + i) * load(cell(p, k, 0) + i) * where(k == other, 1 - partner, partner)
-        )
+        partner = where(k == other, 1 - partner, partner)
+        store(target + i, load(weights + i) * load(cell(p, k, 0) + i) * partner)
 
 
 @emitter
@@ -169,17 +168,15 @@ def _unbordered(sums: Panel, weights: Panel) -> Panel:
 def derivatives(
     team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
     coef: Strided2, intercept: Reals, offsets: Doubles2, labels: Indices, soft: Reals2, weights: Doubles,
-    scratch: Strided3, gradients: Strided3, diagonals: Strided3,
-    pairs: Indices2, grams: Strided3,
+    scratch: Strided3, gradients: Strided3, diagonals: Strided3, pairs: Indices2, grams: Strided3,
 ) -> tuple[float, float, float]:  # fmt: skip
     """The rows' summed loss, their weight, and a number that is 0 only if every score was finite.
 
-    Each part of the team adds to its own layer of `gradients`; to `diagonals`,
-    unless empty, the Hessian's diagonal; and to `grams` a bordered block for each of the `pairs` of classes.
-    The intercept comes last in each.
+    Each part of the team adds to its own layer of `gradients`; to `diagonals`, unless empty, the Hessian's
+    diagonal; and to `grams` a bordered block for each of the `pairs` of classes. The intercept comes last.
     """
     part, start, stop = fork(team, end - begin)
-    outputs, columns = coef.shape
+    outputs = len(coef)
     classes, height, width = max(outputs, 2), rooms.shape[1], lanes(coef)
     room, spare, work = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), layer_of(scratch, part)
     scores, residuals = window(work, 0, 0, classes, height), window(work, classes, 0, classes, height)
@@ -202,15 +199,13 @@ def derivatives(
         add_weighted(block, _unbordered(layer_of(gradients, part), driven), driven)
         if diagonals.size:
             for k in range(first_driven, classes):
-                _pair_weights(
-                    cell(residuals, k, 0), scores, k, 0 if first_driven else k, row_weights, rows.count
-                )
+                partner = 0 if first_driven else k
+                _pair_weights(cell(residuals, k, 0), scores, k, partner, row_weights, rows.count)
             add_squares(block, _unbordered(layer_of(diagonals, part), driven), driven, spare)
         for pair in range(len(pairs)):
             _pair_weights(residuals.data, scores, pairs[pair, 0], pairs[pair, 1], row_weights, rows.count)
-            add_bordered_gram(
-                block, layer_of(grams, part * len(pairs) + pair), residuals.data, rows.count, spare
-            )
+            gram = layer_of(grams, part * len(pairs) + pair)
+            add_bordered_gram(block, gram, residuals.data, rows.count, spare)
     return sum_lanes(loss), sum_lanes(total_weight), widen(any_lane(spoiled))
 
 

@@ -34,10 +34,9 @@ SUM, SQUARES, LOWEST, HIGHEST, NONZERO, PIVOT = range(6)
 
 def _updated(stats: list[Any], x: Value, pivot: Value) -> list[Value]:
     step = x - pivot
-    return [
-        stats[SUM] + step, fma(step, step, stats[SQUARES]), minimum(x, stats[LOWEST]), maximum(x, stats[HIGHEST]),
-        stats[NONZERO] + where(x != 0, like(1, x), 0),
-    ]  # fmt: skip
+    total, squares, lowest, highest, nonzero = stats
+    nonzero += where(x != 0, like(1, x), 0)
+    return [total + step, fma(step, step, squares), minimum(x, lowest), maximum(x, highest), nonzero]
 
 
 def _dense_statistics(block: DenseBlock, table: Panel) -> None:
@@ -51,9 +50,8 @@ def _dense_statistics(block: DenseBlock, table: Panel) -> None:
             prefetch(ahead.value)
             ahead.value += 64
             vector = load_part(cell(x, i, 0) + j, x.columns - j, 0, width)
-            for stat, value in zip(
-                stats, _updated([stat.value for stat in stats], vector, pivot), strict=True
-            ):
+            updated = _updated([stat.value for stat in stats], vector, pivot)
+            for stat, value in zip(stats, updated, strict=True):
                 stat.value = value
         for row, stat in enumerate(stats):
             store(cell(table, row, j), stat.value)
@@ -68,9 +66,8 @@ def _add_statistics(block: Any, table: Panel) -> None:
         for entry in loop(start, stop):
             cells = [cell(table, row, block.indices[entry]) for row in range(PIVOT)]
             x = like(block.values[entry], table.data)
-            for place, value in zip(
-                cells, _updated([place[0] for place in cells], x, like(0, x)), strict=True
-            ):
+            updated = _updated([place[0] for place in cells], x, like(0, x))
+            for place, value in zip(cells, updated, strict=True):
                 place[0] = value
 
 
@@ -97,22 +94,17 @@ def weighted_sums(
     every row of it. `squares` takes X**2, and `grams` the bordered X.T @ X, for as many as they have room.
     """
     part, start, stop = fork(team, end - begin)
-    room, spare, count = (
-        layer_of(rooms, 2 * part),
-        layer_of(rooms, 2 * part + 1),
-        len(grams) // (len(rooms) // 2),
-    )
+    room, spare = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1)
+    count = len(grams) // (len(rooms) // 2)
     for first in range(start, stop, room.rows):
         rows = select(order, begin + first, min(room.rows, stop - first))
         block = fetch(X, rows, shift, scale, room)
+        own = window(panel_of(weights), 0, first, len(weights), rows.count)
         if sums.size:
-            add_weighted(
-                block, layer_of(sums, part), window(panel_of(weights), 0, first, len(weights), rows.count)
-            )
+            add_weighted(block, layer_of(sums, part), own)
         if squares.size:
-            leading = window(panel_of(weights), 0, first, squares.shape[1], rows.count)
+            leading = window(own, 0, 0, squares.shape[1], rows.count)
             add_squares(block, layer_of(squares, part), leading, spare)
         for k in range(count):
-            add_bordered_gram(
-                block, layer_of(grams, part * count + k), at(weights, k, first), rows.count, spare
-            )
+            gram = layer_of(grams, part * count + k)
+            add_bordered_gram(block, gram, at(weights, k, first), rows.count, spare)

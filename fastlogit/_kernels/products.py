@@ -84,7 +84,7 @@ def _outer_tile(
 
 
 def _outer(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
-    """A short c takes few rows of b at a time, which then stream from memory. A tall c repays copying them."""
+    """A short c takes few rows of b at a time, which stream from memory. A tall c repays copying them."""
     is_tall, narrow = c.rows > 2 * TALLEST, 16 * REGISTER_BYTES // c.data.bits
     width, copy = where(c.rows <= 2, lanes(c.data), narrow), stack(c.data, DEEP * narrow)
     depth = where(is_tall | (b.row_step * (c.data.bits // 8) < 1024), DEEP, SHALLOW)
@@ -183,8 +183,6 @@ def multiply(team: Team, product: Linked, c: Strided2, a: Strided2, b: Strided2)
     """c += a @ b, with the team sharing out the columns. Layouts are as for `add_product`."""
     _, start, stop = fork(team, c.shape[1])
     left, rows = panel_of(a), c.shape[0]
-    target, right = (
-        window(panel_of(c), 0, start, rows, stop - start),
-        window(panel_of(b), 0, start, b.shape[0], stop - start),
-    )
+    target = window(panel_of(c), 0, start, rows, stop - start)
+    right = window(panel_of(b), 0, start, b.shape[0], stop - start)
     invoke(product, target, left, right, 0, 0)

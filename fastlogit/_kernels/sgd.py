@@ -121,9 +121,10 @@ def _shrink_columns(coef: Panel, rates: Any, time: Value) -> None:
 
 @kernel
 def descend(
-    X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3, coef: Strided2,
-    intercept: RealsOut, labels: Indices, soft: Reals2, weights: Doubles, scratch: RealsOut2, inner: RealsOut2,
-    batch: int, decay: float, clock: float, floor: float, l2: float, column_l2: Reals, period: int, intercept_rate: float, shrunk: float,
+    X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
+    coef: Strided2, intercept: RealsOut, labels: Indices, soft: Reals2, weights: Doubles,
+    scratch: RealsOut2, inner: RealsOut2, batch: int, decay: float, clock: float, floor: float,
+    l2: float, column_l2: Reals, period: int, intercept_rate: float, shrunk: float,
 ) -> tuple[float, float, float, float]:  # fmt: skip
     """One step of size decay / (clock + i) + floor for the i-th batch of rows.
 

@@ -164,10 +164,9 @@ class _Search:
     def look_again(self, may_move: bool) -> bool:
         """Before the search ends, remove one reason to doubt the model. False if there is none."""
         objective, schedule, suspects = self._objective, self._schedule, self._suspects
-        # A far-off row can lose its curvature after the model is built, which then keeps a column from moving.
-        may_be_stale = (
-            bool(suspects[:-1].any()) and reach(objective, self.point.theta - self._model.theta, suspects) > 3
-        )
+        # If a far-off row has lost its curvature since the model was built, that keeps a column from moving.
+        moved = reach(objective, self.point.theta - self._model.theta, suspects) if suspects[:-1].any() else 0
+        may_be_stale = moved > 3
         if objective.dtype != DOUBLE or (may_be_stale and self.point.curvatures() is None):
             objective.dtype = DOUBLE
             self.point = objective.at(self.point.theta, diagonal=may_be_stale)
@@ -175,9 +174,8 @@ class _Search:
         if not may_move:
             return False
         is_blind = isinstance(self._model.curvature, Diagonal) and schedule.can_see_correlation
-        is_stale = (
-            may_be_stale and (self._model.by_column > 100 * (self.point.curvatures() + objective.ridge)).any()
-        )
+        present = self.point.curvatures()
+        is_stale = may_be_stale and (self._model.by_column > 100 * (present + objective.ridge)).any()
         if schedule.is_damped or is_stale or (self.is_open and (schedule.age or is_blind)):
             self._start_afresh(self.point.theta)
             return True
@@ -206,7 +204,7 @@ class _Search:
             gap = max(gap, 1.0)
         if gap <= self._goal and (self._is_newton_step or objective.has_lasso):
             # The last step doubles the digits, or lands on the exact zeros. If it is short, it needs no pass.
-            is_short = reach(objective, direction, direction.any(0)) < 0.1
+            is_short = reach(objective, direction, np.asarray(direction.any(0))) < 0.1
             reached = value + self._slope / 2 if is_short else objective.at(theta + direction).value
             if reached <= value:
                 theta, value = theta + direction, reached

@@ -42,7 +42,7 @@ def _cheapest_equivalent(theta: np.ndarray, objective: Objective) -> np.ndarray:
     used = np.flatnonzero(theta.any(0))
     values, count = np.sort(theta[:, used], axis=0), len(theta)
     ridge, lasso = objective.ridge[used], objective.lasso[used]
-    # Between two neighbouring values the penalty is a parabola; the median of their vertices and the values wins.
+    # Between two neighbouring values the penalty is a parabola. The median of vertices and values wins.
     reach = np.where(ridge > 0, lasso / np.where(ridge > 0, ridge, 1), np.where(lasso > 0, 1e300, 0))
     middle = np.where((ridge > 0) | (lasso == 0), values.mean(0), 0)
     vertices = middle + reach * np.linspace(1, -1, count + 1).round(12)[:, None]

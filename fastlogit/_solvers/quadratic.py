@@ -75,8 +75,8 @@ class _Guess(NamedTuple):
 class Quadratic:
     """A quadratic with this `gradient` at `start`, plus the penalty.
 
-    Its curvature is blocks + terms.T @ diag(signs) @ terms, where the terms are a BFGS update for each of some
-    steps and the changes of gradient that they caused.
+    Its curvature is blocks + terms.T @ diag(signs) @ terms, where the terms are a BFGS update for each of
+    some steps and the changes of gradient that they caused.
     """
 
     def __init__(

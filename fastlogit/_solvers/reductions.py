@@ -51,7 +51,8 @@ def _from_a_sample(objective: Objective, theta: np.ndarray) -> np.ndarray:
     """With many rows for each parameter, the first steps need only some of them."""
     data = objective.data
     stride = min(data.costs.rows // (ROWS_PER_PARAMETER * theta.size), 32)
-    if stride < 4 or data.costs.of_pass(objective.outputs, DOUBLE) < 1e6 or theta[:, :-1].any():
+    is_long = data.costs.of_pass(objective.outputs, DOUBLE) > 1e6 + 5 * data.shards.latency
+    if stride < 4 or not is_long or theta[:, :-1].any():
         return theta
     sample = data.sampled(stride)
     if not np.array_equal(sample.class_weights > 0, data.class_weights > 0):
@@ -82,20 +83,17 @@ def _by_working_sets(
 ) -> Solution:
     """Solve on the columns in use and those most strongly pulled off zero, until no other is pulled."""
     lasso = objective.lasso[:-1]
-    solution, is_left_out = (
-        Solution(theta, np.inf, np.inf, 0, np.zeros_like(theta)),
-        np.ones(len(lasso), bool),
-    )
-    is_settled = False
+    solution = Solution(theta, np.inf, np.inf, 0, np.zeros_like(theta))
+    is_left_out, is_settled = np.ones(len(lasso), bool), False
     while True:
         theta, spent, point = solution.theta, solution.iterations, objective.at(solution.theta)
         pull = abs(point.gradient[:, :-1] - point.gradient[:, -1:] * objective.mean[:-1]).max(0)
-        missing = np.count_nonzero((pull > lasso) & is_left_out)
+        missing = int(np.sum((pull > lasso) & is_left_out))
         if spent >= max_iter or (is_settled and not missing):
             return solution._replace(value=point.value, gap=1.0 if missing else solution.gap)
         in_use = theta[:, :-1].any(0) | (lasso == 0)
-        used, priority = np.count_nonzero(in_use), np.where(in_use, np.inf, pull / np.where(in_use, 1, lasso))
-        count = min(max(np.count_nonzero(priority > 0.8), 1), max(5 * used, FIRST_WORKING_SET))
+        used, priority = int(in_use.sum()), np.where(in_use, np.inf, pull / np.where(in_use, 1, lasso))
+        count = min(max(int(np.sum(priority > 0.8)), 1), max(5 * used, FIRST_WORKING_SET))
         if 2 * count > len(lasso):
             whole = descend(objective, theta, tol, max_iter - spent, report)
             return whole._replace(iterations=spent + whole.iterations)
@@ -130,12 +128,8 @@ def _in_row_space(
 
 def _row_space(objective: Objective) -> tuple[Objective, Callable[[np.ndarray], np.ndarray]]:
     """The objective on short rows with the same inner products, and the way back from its parameters."""
-    data, level = objective.data, objective.ridge[0]
-    shard, rows, stretch = (
-        data.shards.total(lambda shard: shard),
-        data.costs.rows,
-        level / objective.ridge[:-1],
-    )
+    data, level, rows = objective.data, objective.ridge[0], objective.data.costs.rows
+    shard, stretch = data.shards.total(lambda shard: shard), level / objective.ridge[:-1]
     gram = symmetric(shard.design.row_products(stretch))
     if data.fit_intercept:
         gram -= gram.mean(0)

@@ -24,7 +24,8 @@ class Schedule:
         costs, outputs = objective.data.costs, objective.outputs
         parameters, pairs = outputs * objective.size, max(outputs * (outputs - 1) // 2, 1)
         memory = max(LEAST_MEMORY, costs.rows * costs.row_size * 2)
-        overhead, one_pass = STEP_OVERHEAD + 30 * parameters, costs.of_pass(outputs, DOUBLE)
+        overhead = STEP_OVERHEAD + objective.data.shards.latency + 30 * parameters
+        one_pass = costs.of_pass(outputs, DOUBLE)
         hessian = pairs * costs.rows * costs.of_gram_row(DOUBLE) + parameters**2 * (6 + 0.015 * parameters)
         self.is_small = one_pass < SMALL_PASS and hessian < SMALL_HESSIAN and not is_rough
         # What each model costs, in steps.

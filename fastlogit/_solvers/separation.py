@@ -37,8 +37,8 @@ def separating_columns(objective: Objective, solution: Solution) -> np.ndarray |
     present = data.class_weights > 0
     spread = np.maximum(statistics.highest, 0) - np.minimum(statistics.lowest, 0)
     is_one_sided = ((statistics.lowest >= 0) | (statistics.highest <= 0)) & (data.shift == 0)
-    suspects = is_free[:-1] & is_one_sided & (spread > 0)
     fit, step = solution.theta * is_free, solution.direction * is_free
+    suspects = is_one_sided & (_influence(step, spread) + _influence(fit, spread) / 100 > 0.04)
     trials = [_Trial(fit, min(SLACK * _reach(fit, spread), 1e-3))]
     if _is_long(step, fit, spread):
         # On flat ground rounding blurs the step's direction, but only separation lets it be long.
@@ -84,7 +84,7 @@ def _margins(shard: Shard, theta: np.ndarray, most_harm: float, present: np.ndar
     It stops at `most_harm`, after which no other row can change the verdict.
     """
     extremes = []
-    for _, part in shard._replace(offsets=None).chunks(4 * len(present)):
+    for _, part in shard._replace(offsets=None).chunks(len(present), most=2**14):
         scores = part.predict(theta[:, :-1], theta[:, -1], SCORES, DOUBLE).T
         scores = (np.vstack([0 * scores, scores]) if len(theta) == 1 else scores)[present]
         is_own = part.weighted_targets(len(present))[present] > 0

@@ -28,9 +28,8 @@ class _Fold:
 
     def __init__(self, search: "LogisticRegressionCV", X: Any, samples: Samples, split: Any) -> None:
         self._search, self._X, shard = search, X, samples.shards.total(lambda shard: shard)
-        train, self._test = (
-            shard.with_design("subset", _row_numbers(rows, len(shard.target))) for rows in split
-        )
+        selections = (_row_numbers(rows, shard.design.rows) for rows in split)
+        train, self._test = (shard.with_design("subset", rows) for rows in selections)
         self._samples = samples._replace(shards=LocalShards(train))
         self._data = search._data(self._samples)
         self.models: dict[tuple[float, float], np.ndarray] = {}
@@ -38,7 +37,7 @@ class _Fold:
         self.unconverged, self.has_every_class = 0, self._data.class_weights.all()
 
     def fit(self, ratio: float, C: float, leader: "_Fold | None", lent: Any) -> Any:
-        """From the nearest model so far, moved as the `leader` moved. Returns the Hessian's model, to lend on."""
+        """From the nearest model so far, moved as `leader` moved. Returns the Hessian's model, to lend."""
         search, objective = self._search, self._search._objective(self._data, self._samples, C, ratio)
         start = leader.models[ratio, C] if leader else None
         if known := [other for same, other in self.models if same == ratio]:

@@ -202,9 +202,7 @@ class SGDLogisticRegression(LinearClassifier):
 
     def _prepared(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> tuple[Samples, Shard]:
         if is_lazy(X):
-            raise TypeError(
-                "SGDLogisticRegression does not fit Dask input: use LogisticRegression, or partial_fit on blocks"
-            )
+            raise TypeError("SGD does not fit Dask input: use LogisticRegression, or partial_fit on blocks")
         samples = Samples.of(X, y, sample_weight, None, classes).weighted(self.class_weight)
         check_memory(samples, 4 * outputs_for(samples.classes) * samples.columns)
         return samples, samples.shards.total(lambda shard: shard)

@@ -55,12 +55,8 @@ def fill(buffer: np.ndarray, block: np.ndarray) -> np.ndarray:
         flat, whole = block.ravel(), block.size - block.size % 256
         block, buffer[whole:] = flat[:whole].reshape(-1, 256), flat[whole:]
     if is_long and (rows := _as_matrix(block)) is not None:
-        arguments = (
-            dense_fields(rows, buffer.dtype),
-            NOTHING[INDEX, 1],
-            buffer[: rows.size].reshape(rows.shape),
-        )
-        unpack[buffer.dtype, DENSE](team_for(0.3 * block.size), *arguments)
+        X, out = dense_fields(rows, buffer.dtype), buffer[: rows.size].reshape(rows.shape)
+        unpack[buffer.dtype, DENSE](team_for(0.3 * block.size), X, NOTHING[INDEX, 1], out)
     else:
         buffer.reshape(block.shape)[...] = block
     return buffer

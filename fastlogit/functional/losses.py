@@ -142,8 +142,8 @@ def _plain_cross_entropy(logits: Any, labels: Any, with_gradient: bool) -> tuple
     nothing, team = NOTHING[dtype, 1], SOLO if size < SMALL else team_for(size * COST[dtype])
     gradient = np.empty((rows, classes), dtype) if with_gradient else None
     total, _, invalid = kernels.cross_entropy[dtype](
-        team, logits.ravel(), classes, labels.ravel(), nothing, nothing, nothing, 0.0, False, 0, 0.0, 1 / rows,
-        nothing, nothing if gradient is None else gradient.ravel(),
+        team, logits.ravel(), classes, labels.ravel(), nothing, nothing, nothing, 0.0, False, 0, 0.0,
+        1 / rows, nothing, nothing if gradient is None else gradient.ravel(),
     )  # fmt: skip
     return None if invalid else (dtype.type(total / rows), gradient)
 
