@@ -12,8 +12,7 @@ from problems import ESTIMATORS, assert_same_model, each_estimator, problem
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 
-from fastlogit import GaussianClassifier, LogisticRegression, SGDLogisticRegression
-from fastlogit import _descent, _design, _shard
+from fastlogit import GaussianClassifier, LogisticRegression, SGDLogisticRegression, _descent, _design, _shard
 
 X, y = problem()
 _, y3 = problem(classes=3)

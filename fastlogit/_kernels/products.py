@@ -8,6 +8,7 @@ from .panels import Panel, cell, panel_of, window
 from .signatures import Linked, Matrix, Strided2, Team
 from .simd import (
     REGISTER_BYTES,
+    REGISTERS,
     Value,
     Variable,
     address,
@@ -34,7 +35,7 @@ from .simd import (
     where,
 )  # fmt: skip
 
-TALLEST = 6  # rows of a tile; by two registers, it leaves four of sixteen for operands
+TALLEST = REGISTERS * 3 // 8  # rows of a tile; by two registers, it leaves a quarter of them for operands
 DOT_DEPTH_BYTES = 4096  # of each row at a time, so that a tile's rows stay in the first cache
 SHALLOW, DEEP = 16, 128  # rows of the right-hand matrix at a time
 CACHED_BYTES = 2**17  # of the right-hand matrix at a time
@@ -85,7 +86,7 @@ def _outer_tile(
 
 def _outer(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
     """A short c takes few rows of b at a time, which stream from memory. A tall c repays copying them."""
-    is_tall, narrow = c.rows > 2 * TALLEST, 16 * REGISTER_BYTES // c.data.bits
+    is_tall, narrow = c.rows > 12, 16 * REGISTER_BYTES // c.data.bits
     width, copy = where(c.rows <= 2, lanes(c.data), narrow), stack(c.data, DEEP * narrow)
     depth = where(is_tall | (b.row_step * (c.data.bits // 8) < 1024), DEEP, SHALLOW)
     strips = _Strips(c.rows)

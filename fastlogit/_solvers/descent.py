@@ -137,7 +137,7 @@ class _Search:
             if isinstance(
                 self._model.curvature, Diagonal
             ):  # it misses the valleys that correlated columns make
-                gap = self._size if self._schedule.can_see_correlation else 100 * gap
+                gap = self._size if self._schedule.can_see_correlation else 200 * gap
             gap = min(gap, gap_bound(self._objective, self.point)) if gap > goal else gap
         return gap
 

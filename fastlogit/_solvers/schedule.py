@@ -93,7 +93,7 @@ class Schedule:
         """Make the best model that the work so far justifies due."""
         self._is_due = True
         if self.can_see_correlation and self._kind is not Exact:
-            self._kind = Exact if self._exact < max(self._sampled, self._steps / 2) else Sampled
+            self._kind = Exact if self._exact < max(1.5 * self._sampled, self._steps / 2) else Sampled
         if self._kind is Exact:
             self._objective.dtype = DOUBLE
 

@@ -21,7 +21,7 @@ from .memory import (
     store,
     store_part,
 )
-from .target import REGISTER_BYTES, VECTOR_BYTES
+from .target import REGISTER_BYTES, REGISTERS, VECTOR_BYTES
 from .teamwork import BOARD_SIZE, fork, serve
 from .values import Pointer, Value, Vector
 from .vectors import (
@@ -48,6 +48,7 @@ from .vectors import (
 
 __all__ = [
     "BOARD_SIZE",
+    "REGISTERS",
     "REGISTER_BYTES",
     "VECTOR_BYTES",
     "Pointer",
