@@ -48,7 +48,7 @@ def _gradients():
         (2001, 33, 1000),
     ]
     for shape in shapes:
-        for dtype in ("float32", "float64") if shape[0] < 1e7 else ("float32",):
+        for dtype in ("float32", "float64") if shape[0] < 1e7 else ("float64",):  # the peers' sums drift
             yield case(f"loss_and_grad {shape_name(shape)} {dtype}", gradient_race, shape, dtype)
     for remark, options in {
         "column-major": {"change": np.asfortranarray},

@@ -13,7 +13,7 @@ from ._plan import plan
 from ._threads import team_of
 from ._workspace import merged, padded
 
-_EVERY_ROW = NOTHING[INDEX, 1]
+_EVERY_ROW, _NO_OFFSETS = NOTHING[INDEX, 1], NOTHING[DOUBLE, 2]
 
 
 class ScoreOverflowError(ValueError):
@@ -143,7 +143,7 @@ class Design:
         )
         width = 1 if function == model.WINNER else outputs if function == model.SCORES else classes
         out, scratch = np.empty((self.rows, width), dtype), padded((parts, classes, height), dtype)
-        offsets = NOTHING[DOUBLE, 2] if offsets is None else offsets
+        offsets = _NO_OFFSETS if offsets is None else offsets
         parameters = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets
         for call in calls:
             if model.predictions[key](team_of(parts), *call, *parameters, scratch, function, out)[0]:

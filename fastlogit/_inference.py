@@ -83,7 +83,7 @@ def _covariance(
     mean = np.append(totals[:-1] / totals[-1] * data.fit_intercept, 0)
 
     def matrix(grams: np.ndarray) -> np.ndarray:
-        blocks = loss_hessian(centred(symmetric(grams), mean), objective.pairs, classes, 0 * mean)
+        blocks = loss_hessian(centred(grams, mean), objective.pairs, classes, 0 * mean)
         blocks = blocks.reshape(2 * (len(classes), len(mean)))
         return np.ascontiguousarray(blocks[:, terms][..., terms]).reshape(size, size)
 

@@ -34,7 +34,7 @@ def inner(a: np.ndarray, b: np.ndarray) -> float:
 def symmetric(lower: np.ndarray) -> np.ndarray:
     """Whole matrices from their lower triangles."""
     index = np.arange(lower.shape[-1])
-    return np.where(index[:, None] >= index, lower, lower.swapaxes(-1, -2))
+    return np.ascontiguousarray(np.where(index[:, None] >= index, lower, lower.swapaxes(-1, -2)))
 
 
 class Cholesky:

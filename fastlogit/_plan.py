@@ -1,11 +1,11 @@
 """How a pass walks X: in what blocks, lying which way, and on how many threads."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ._inputs.arrays import NOTHING, SINGLE
+from ._inputs.arrays import NOTHING
 from ._inputs.matrices import csr_arrays
 from ._kernels.packing import pack
 from ._kernels.products import add_product
@@ -19,21 +19,17 @@ FIRST_CACHE_BYTES = 2**14
 LONGEST_SINGLE_SUM = 2**17  # rows that one float32 sum may take before it joins a float64 one
 
 
-class Plan(NamedTuple):
-    key: Any
-    parts: int
-    height: int  # rows in a block
-    # For each kernel call, its arguments after the team: X, order, begin, end, shift, scale, and the rooms,
-    # which are two blocks for each part.
-    calls: list[tuple[Any, ...]]
-
-
 def plan(
     design: Any, dtype: np.dtype, outputs: int, cost: float, by_row: bool = False, height: int = 0
-) -> Plan:
-    """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients."""
+) -> tuple[Any, int, int, list[tuple[Any, ...]]]:
+    """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients.
+
+    Returns the kernel's key, the team's parts, the rows in a block, and each call's arguments after the team:
+    X, order, begin, end, shift, scale, and the rooms, which are two blocks for each part.
+    """
     X, rows, order = design.X, design.rows, design.order
-    parts, shift, scale = parts_for(rows * cost), NOTHING[dtype, 1], NOTHING[dtype, 1]
+    parts, shift = parts_for(rows * cost), NOTHING[dtype, 1]
+    scale = shift
     data: Any
     storage: Any
     if design.is_sparse:
@@ -52,12 +48,12 @@ def plan(
             shift = design.shift.astype(dtype)
             scale = np.ones(columns, dtype) if design.scale is None else design.scale.astype(dtype)
     step = parts * int(LONGEST_CALL / cost + 1)
-    if dtype == SINGLE:
+    if dtype.itemsize == 4:
         step = min(step, parts * LONGEST_SINGLE_SUM)
     calls = []
     for begin in range(0, rows, step):
         calls.append((data, order, begin, begin + step if begin + step < rows else rows, shift, scale, rooms))
-    return Plan((dtype, storage), parts, height, calls)
+    return (dtype, storage), parts, height, calls
 
 
 def dense_fields(X: np.ndarray, dtype: np.dtype) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._inputs.arrays import DOUBLE
 from .._kernels.hessian import assemble
-from .._linalg import Cholesky, symmetric
+from .._linalg import Cholesky, add_matmul, symmetric
 from .._objective import Objective, Point
 
 
@@ -27,10 +27,13 @@ def loss_hessian(
     return hessian
 
 
-def centred(grams: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Symmetric bordered Gram matrices of x, turned into those of x - mean."""
-    grams = grams - mean[:, None] * grams[..., -1:, :]
-    return grams - grams[..., :, -1:] * mean
+def centred(lower: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Whole bordered Gram matrices of x - mean, from the lower triangles of those of x."""
+    grams = symmetric(lower)
+    for gram in grams:
+        half = gram[-1] - gram[-1, -1] / 2 * mean
+        add_matmul(gram, -np.column_stack([mean, half]), np.array([half, mean]))
+    return grams
 
 
 def _balanced(step: np.ndarray) -> np.ndarray:
@@ -67,7 +70,7 @@ class Exact:
     @cached_property
     def _whole(self) -> np.ndarray:
         objective = self._objective
-        grams = centred(symmetric(self._grams), objective.mean)
+        grams = centred(self._grams, objective.mean)
         return loss_hessian(grams, objective.pairs, np.arange(objective.outputs), self._ridge)
 
     def blocks(self, active: np.ndarray) -> Any:
@@ -94,7 +97,7 @@ class Sampled:
         _drop_intercept(grams, objective)
         self.is_resolved = True
         if objective.has_lasso:
-            self._grams = centred(symmetric(grams).astype(DOUBLE), objective.mean)
+            self._grams = centred(grams, objective.mean)
             np.einsum("kdd->kd", self._grams)[...] += ridge
         else:
             diagonals += ridge

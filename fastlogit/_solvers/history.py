@@ -14,7 +14,7 @@ LONGEST, SHORTEST = 24, 4
 class History:
     def __init__(self, theta: np.ndarray, pass_cost: float) -> None:
         # With many parameters, a long history would cost more to read than the passes that it saves.
-        length = int(min(max(max(pass_cost / 16, 2**19) // theta.size, SHORTEST), LONGEST))
+        length = int(min(max(max(pass_cost / 16, 2**20) // theta.size, SHORTEST), LONGEST))
         self._like = theta
         self._order: Any = "C" if theta.flags.c_contiguous else "F"
         self._steps, self._changes = np.empty((2, length, theta.size))

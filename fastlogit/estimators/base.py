@@ -113,7 +113,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 "this model was fitted with an offset, so it needs one: pass offset=, of zeros if need be"
             )
-        is_named = hasattr(X, "columns") or "feature_names_in_" in self.__dict__
+        is_named = (
+            type(X) is not np.ndarray and hasattr(X, "columns")
+        ) or "feature_names_in_" in self.__dict__
         if is_named and not self._has_names(column_names(X)):
             validate_data(self, X._meta if is_lazy(X) else X, skip_check_array=True, reset=False)
         X = X if hasattr(X, "shape") else as_matrix(X)

@@ -35,7 +35,7 @@ def loss_and_grad(
         sums = shards.total(Shard.sums, rows, offsets, DOUBLE)
     if not sums.weight:
         raise ValueError("X has no rows, or every sample_weight is zero")
-    loss, share = sums.loss / sums.weight, 1 / float(sums.weight)
+    loss, share = float(sums.loss / sums.weight), 1 / float(sums.weight)
     if not math.isfinite(loss):
         _check_parameters(rows, offsets)
         raise ValueError(f"the scores overflow {dtype}: scale X or coef down")
