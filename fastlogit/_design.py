@@ -103,6 +103,23 @@ class Design:
         shift = None if self.shift is None else self.shift[columns]
         return self.replace(X=with_columns(self.X, columns), shift=shift, names=None)
 
+    def pooled(self, nonzero: np.ndarray) -> tuple["Design", Any]:
+        """Sparse X @ basis, and that basis, which turns the columns that only one row uses into one."""
+        X = self.X[self.order] if self.order.size else self.X
+        shared = np.flatnonzero(nonzero > 1)
+        entries = np.flatnonzero((nonzero == 1)[X.indices[: X.nnz]] & (X.data[: X.nnz] != 0))
+        owners = np.unique(np.searchsorted(X.indptr, entries, "right"), return_inverse=True)[1]
+        values = X.data[entries].astype(DOUBLE)
+        places, factors = np.zeros(self.columns, X.indices.dtype), np.zeros(self.columns)
+        places[shared], factors[shared] = np.arange(len(shared)), 1
+        places[X.indices[entries]] = len(shared) + owners
+        factors[X.indices[entries]] = values / np.sqrt(np.bincount(owners, values**2))[owners]
+        width, build = int(places.max()) + 1, type(X)
+        basis = build((factors, places, np.arange(self.columns + 1)), (self.columns, width))
+        columns = X.indices[: X.nnz]
+        arrays = X.data[: X.nnz] * factors[columns], places[columns], X.indptr
+        return Design(build(arrays, (self.rows, width))), basis
+
     def row_products(self, column_weights: np.ndarray) -> np.ndarray:
         """The lower triangle of X @ diag(column_weights) @ X.T, for dense X."""
         products = np.zeros((self.rows, self.rows))

@@ -12,7 +12,7 @@ from ._design import ColumnStatistics
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING, SINGLE
 from ._linalg import inner
 from ._sampling import sampled_grams
-from ._shard import Shard, Shards
+from ._shard import LocalShards, Shard, Shards
 
 FAR_OFFSET = 8  # standard deviations; a column farther from 0 is shifted before it is multiplied
 NEGLIGIBLE_SCORE = -50.0  # where a class without weight starts
@@ -80,12 +80,10 @@ class Data:
         costs = self.costs.restricted(len(columns), statistics.nonzero.sum())
         return replace(self, shards=shards, statistics=statistics, shift=self.shift[columns], costs=costs)
 
-    def sampled(self, stride: int) -> "Data":
-        """With one row from each `stride`. The statistics of all rows stand in for theirs."""
-        shards = self.shards.map(Shard.sampled, stride)
-        costs = self.costs._replace(rows=self.costs.rows // stride)
-        class_weights = shards.total(Shard.class_totals, len(self.class_weights))
-        return replace(self, shards=shards, costs=costs, class_weights=class_weights)
+    def standing_in_for(self, shard: Shard) -> "Data":
+        """Some of the rows, with the statistics of them all."""
+        weights, costs = shard.class_totals(len(self.class_weights)), shard.design.costs
+        return replace(self, shards=LocalShards(shard), costs=costs, class_weights=weights)
 
 
 def _survey(shard: Shard, classes: int) -> tuple[ColumnStatistics, np.ndarray, Costs, list[Any]]:

@@ -67,9 +67,6 @@ class Shard(NamedTuple):
                 arrays: Any = (array if array is None else array[start : start + step] for array in self[1:])
                 yield chunk, Shard(self.design.slice(start, start + step), *arrays)
 
-    def sampled(self, stride: int) -> "Shard":
-        return self.with_design("subset", spaced(self.design.rows, stride))
-
     def class_totals(self, classes: int) -> np.ndarray:
         target, weights = self.selected(self.target), self.selected(self.weights)
         if target.ndim == 1:

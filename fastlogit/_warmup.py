@@ -28,6 +28,10 @@ _STORED = [
     np.dtype(name)
     for name in ("bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", *_REALS)
 ]
+_BY_REAL = [
+    softmax.normalize, softmax.normalize_in_pieces, sigmoid.transform, sigmoid.binary_loss,
+    losses.cross_entropy, products.add_product, cholesky.factor, cholesky.solve,
+]  # fmt: skip
 
 
 def warmup() -> None:
@@ -50,15 +54,7 @@ def warmup() -> None:
     for storage in storages:
         moments.statistics[DOUBLE, storage]
     for real in _REALS:
-        for kernel in (
-            softmax.normalize,
-            softmax.normalize_in_pieces,
-            sigmoid.transform,
-            sigmoid.binary_loss,
-            losses.cross_entropy,
-        ):
-            kernel[real]
-        for kernel in products.add_product, cholesky.factor, cholesky.solve:
+        for kernel in _BY_REAL:
             kernel[real]
         conversion.unpack[real, DENSE]
         for stored in _STORED:

@@ -305,7 +305,7 @@ def test_few_rounds_and_no_block_travels(cluster, rounds):
     wait([lazy, labels])
     before = sum(cluster.run(bytes_sent).values())
     model = LogisticRegression().fit(lazy, labels)
-    assert len(rounds.names) <= model.n_iter_ + 4 < 15
+    assert len(rounds.names) <= model.n_iter_ + 5 < 15  # labels, survey, sample, start, check
     GaussianClassifier().fit(lazy, labels)
     assert model.score(lazy, labels) > 0.6
     assert 0 < sum(cluster.run(bytes_sent).values()) - before < lazy.nbytes / 40  # a tenth of a block

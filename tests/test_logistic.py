@@ -87,9 +87,12 @@ def test_soft_targets_factors_and_no_intercept(shape):
     assert not model.intercept_.any()
 
 
-def test_many_sparse_columns():
+@pytest.mark.parametrize(
+    "density", [0.0002, 0.001, 0.004], ids=["mostly empty", "many lone", "mostly shared"]
+)
+def test_many_sparse_columns(density):
     random = np.random.default_rng(0)
-    X = scipy.sparse.random_array((1500, 20_000), density=0.001, format="csr", random_state=random)
+    X = scipy.sparse.random_array((1500, 20_000), density=density, format="csr", random_state=random)
     y = (X @ random.normal(size=(20_000, 3)) + random.gumbel(size=(1500, 3))).argmax(1)
     peer = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
     model = LogisticRegression().fit(X, y)
@@ -97,10 +100,12 @@ def test_many_sparse_columns():
         fastlogit.loss_and_grad(X, y, fit.coef_, fit.intercept_, l2=1 / 1500)[0] for fit in (model, peer)
     )
     assert ours / best - 1 < 1e-6
+    assert model.objective_ == pytest.approx(ours, rel=1e-9)
+    assert model.set_params(warm_start=True).fit(X, y).n_iter_ <= 2
 
 
 @pytest.mark.parametrize("shape", [(300, 3, 4), (50_000, 10, 2), (5000, 150, 3)], ids=str)
-@pytest.mark.parametrize("distance", [1e5, 1e8])
+@pytest.mark.parametrize("distance", [1e5, 1e8, 1e12])
 def test_a_far_row_on_its_right_side_changes_nothing(shape, distance):
     X, y = problem(*shape)
     clean, row = LogisticRegression().fit(X, y), np.eye(1, shape[1]) * distance
@@ -152,6 +157,14 @@ def test_the_unit_of_the_weights_only_rescales_c(factor):
     X, y = problem(20_000, 40, 6)
     model = LogisticRegression(1 / factor).fit(X.astype(np.float32), y, np.full(len(y), factor))
     assert gap(model, X.astype(np.float32), y) < 1e-6
+
+
+@pytest.mark.parametrize("shape", [(300, 3, 2), (6000, 100, 3)], ids=str)
+def test_a_warm_start_from_far_away_still_arrives(shape):
+    X, y = problem(*shape)
+    model = LogisticRegression(warm_start=True).fit(X, y, y != 0)
+    assert gap(model.fit(X, y), X, y) < 1e-6
+    assert gap(model.fit(-1000 * X, y), -1000 * X, y) < 1e-6
 
 
 def test_verbose_shows_the_gap(capsys):

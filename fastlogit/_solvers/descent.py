@@ -64,7 +64,7 @@ def descend(
 def approach(objective: Objective, theta: np.ndarray, tol: float, max_iter: int, report: Report) -> Solution:
     """Like `descend`, but it takes the model at its word, and so says nothing of the gap."""
     schedule = Schedule(objective, is_warm=bool(theta[:, :-1].any()), newton=False, is_rough=True)
-    search = _Search(objective, theta, schedule, tol)
+    search = _Search(objective, theta, schedule, tol, None)
     search.aim()
     while search.steps < max_iter and (search.promised > tol or not search.steps) and search.step():
         report(search.gap)
@@ -73,15 +73,13 @@ def approach(objective: Objective, theta: np.ndarray, tol: float, max_iter: int,
 
 
 class _Search:
+    """The state of a descent. `aim` sets `gap`, `promised` and `is_open` for the present point."""
+
     def __init__(
-        self,
-        objective: Objective,
-        theta: np.ndarray,
-        schedule: Schedule,
-        goal: float,
-        lent: Model | None = None,
+        self, objective: Objective, theta: np.ndarray, schedule: Schedule, goal: float, lent: Model | None
     ) -> None:
         self._objective, self._schedule, self._goal = objective, schedule, goal
+        self._fell_short = False
         self._history = History(theta, objective.data.costs.of_pass(objective.outputs, DOUBLE))
         self._pace = Pace(caution=3 if objective.has_lasso else 1)
         self.point = objective.at(theta, **schedule.wants)
@@ -134,9 +132,8 @@ class _Search:
             return promised
         gap = self._pace.gap(promised)
         if promised < goal:
-            if isinstance(
-                self._model.curvature, Diagonal
-            ):  # it misses the valleys that correlated columns make
+            # A diagonal misses the valleys that correlated columns make.
+            if isinstance(self._model.curvature, Diagonal):
                 gap = self._size if self._schedule.can_see_correlation else 200 * gap
             gap = min(gap, gap_bound(self._objective, self.point)) if gap > goal else gap
         return gap
@@ -150,12 +147,18 @@ class _Search:
         schedule, point = self._schedule, self.point
         left = min(self.gap, 10 * self.promised) if self.promised > self._goal else self.gap
         schedule.before_step(self._pace.steps_to_shrink(max(left / self._goal, 1), abs(self._slope)))
-        found, length = _line_search(self._objective, point, self._direction, self._slope, schedule.wants)
+        # Far from the optimum the curvature falls along a step, so Newton's steps keep falling short.
+        length = 2.0 if self._fell_short and self.promised > 0.05 else 1.0
+        found, length = _line_search(
+            self._objective, point, self._direction, self._slope, length, schedule.wants
+        )
         if found is None:
             return False
         self._pace.gains.append(max(point.value - found.value, 0.0))
         if not schedule.is_newton:
             self._history.record(point, found)
+        elif not self._objective.has_lasso:
+            self._fell_short = length >= 1 and inner(found.gradient, self._direction) < 0.2 * self._slope
         self.point = found
         if schedule.after_step(self._direction, self._slope, length):
             self._renew()
@@ -179,14 +182,19 @@ class _Search:
         if schedule.is_damped or is_stale or (self.is_open and (schedule.age or is_blind)):
             self._start_afresh(self.point.theta)
             return True
-        # Leap clear of a row so far off that rounding hides the gains. Free columns could run for ever.
-        if self._is_misled(suspects & (objective.ridge + objective.lasso > 0)):
-            theta = self.point.theta + 32 * self._direction
-            if objective.at(theta).value <= self.point.value * (1 + FLAT):
-                self._pace.gains.append(0.0)
-                self._start_afresh(theta)
-                return True
-        return False
+        return self._leap(suspects & (objective.ridge + objective.lasso > 0))  # free ones could run for ever
+
+    def _leap(self, columns: np.ndarray) -> bool:
+        """Get clear of a row so far off that rounding hides the gains of single steps."""
+        if not self._is_misled(columns):
+            return False
+        moves = abs(self._direction).max(0) * self._objective.extent * columns
+        theta = self.point.theta + 32 * self._direction * (moves > 1e-3 * moves.max())
+        if not self._objective.at(theta).value <= self.point.value * (1 + FLAT):
+            return False
+        self._pace.gains.append(0.0)
+        self._start_afresh(theta)
+        return True
 
     def _start_afresh(self, theta: np.ndarray) -> None:
         self._schedule.upgrade()
@@ -212,11 +220,12 @@ class _Search:
 
 
 def _line_search(
-    objective: Objective, point: Point, direction: np.ndarray, slope: float, wants: dict[str, bool]
-) -> tuple[Point | None, float]:
+    objective: Objective, point: Point, direction: np.ndarray, slope: float, length: float,
+    wants: dict[str, bool],
+) -> tuple[Point | None, float]:  # fmt: skip
     """The first point along `direction` that gains a share of what `slope` promises, and how far it is."""
     noise = ROUNDING[objective.dtype.itemsize] * point.value
-    length = min(1.0, point.value / -slope) if slope < 0 else 0.0  # the objective cannot fall below zero
+    length *= min(1.0, point.value / -slope) if slope < 0 else 0.0  # the objective cannot fall below zero
     while -slope * length > noise:
         trial = objective.at(point.theta + (direction if length == 1 else length * direction), **wants)
         excess = trial.value - point.value - slope * length

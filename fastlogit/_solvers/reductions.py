@@ -1,6 +1,8 @@
 """Smaller problems that lead to the same optimum: a sample, the columns that matter, or the rows' span."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from .._design import Design
 from .._inputs.arrays import DOUBLE
 from .._linalg import Cholesky, symmetric
 from .._objective import Data, Objective
-from .._shard import LocalShards
+from .._shard import LocalShards, Shard, spaced
 from .descent import Model, Report, Solution, approach, descend
 
 ROWS_PER_PARAMETER = 40  # in a sample
@@ -33,6 +35,8 @@ def minimize(
         theta[:, :-1] -= np.einsum("kd->d", theta[:, :-1]) / len(theta)
     if objective.has_lasso and columns > 2 * FIRST_WORKING_SET:
         return _by_working_sets(objective, theta, tol, max_iter, report)
+    if _has_many_lone_columns(objective):
+        return _pooled(objective, theta, tol, max_iter, report)
     if data.costs.is_sparse and 0 < 2 * len(used := np.flatnonzero(data.statistics.nonzero)) < columns:
         return _on_columns(descend, objective, used, theta, tol, max_iter, report)
     is_wide = 2 * data.costs.rows < columns and not data.costs.is_sparse
@@ -43,24 +47,33 @@ def minimize(
         and not objective.has_lasso
     ):
         return _in_row_space(objective, theta, tol, max_iter, report)
-    start = _from_a_sample(objective, theta) if max_iter else theta
+    start = _from_samples(objective, theta) if max_iter else theta
     return descend(objective, start, tol, max_iter, report, lent=lent)
 
 
-def _from_a_sample(objective: Objective, theta: np.ndarray) -> np.ndarray:
-    """With many rows for each parameter, the first steps need only some of them."""
+def _from_samples(objective: Objective, theta: np.ndarray) -> np.ndarray:
+    """With many rows for each parameter, the first steps need only some. Each shard takes them alone."""
     data = objective.data
-    stride = min(data.costs.rows // (ROWS_PER_PARAMETER * theta.size), 32)
-    is_long = data.costs.of_pass(objective.outputs, DOUBLE) > 1e6 + 5 * data.shards.latency
-    if stride < 4 or not is_long or theta[:, :-1].any():
+    is_tall = data.costs.rows >= 4 * ROWS_PER_PARAMETER * theta.size
+    if not is_tall or data.costs.of_pass(objective.outputs, DOUBLE) < 1e6 or theta[:, :-1].any():
         return theta
-    sample = data.sampled(stride)
-    if not np.array_equal(sample.class_weights > 0, data.class_weights > 0):
-        return theta
+    terms = objective.ridge[:-1], objective.lasso[:-1], objective.typical_squares[:-1]
+    total, weight = data.shards.total(_rough_fit, replace(data, shards=LocalShards(None)), theta, *terms)
+    return np.array(total / weight, order=objective.order) if weight else theta
+
+
+def _rough_fit(
+    shard: Shard, data: Data, theta: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, squares: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The fit to a sample of one shard times a weight, and that weight: 0 if the sample will not do."""
+    stride = min(shard.design.rows // (ROWS_PER_PARAMETER * theta.size), 32)
+    sample = data.standing_in_for(shard.with_design("subset", spaced(shard.design.rows, max(stride, 1))))
+    if stride < 4 or not np.array_equal(sample.class_weights > 0, data.class_weights > 0):
+        return 0 * theta, 0.0
     # A rare column may separate the sample. This prior keeps the effect of its typical entry near 1.
-    ridge = (objective.ridge + objective.typical_squares / sample.costs.rows)[:-1]
-    rough = Objective(sample, ridge, objective.lasso[:-1], objective.outputs)
-    return approach(rough, theta, theta.size / sample.costs.rows, 8, lambda _: None).theta
+    rough = Objective(sample, ridge + squares / sample.costs.rows, lasso, len(theta))
+    fit = approach(rough, theta, theta.size / sample.costs.rows, 8, lambda _: None)
+    return fit.theta * shard.design.rows, shard.design.rows
 
 
 def _on_columns(
@@ -68,7 +81,7 @@ def _on_columns(
     objective: Objective,
     columns: np.ndarray,
     theta: np.ndarray,
-    *limits: object,
+    *limits: Any,
 ) -> Solution:
     """With every other column's coefficients at zero."""
     kept = np.append(columns, objective.size - 1)
@@ -76,6 +89,30 @@ def _on_columns(
     theta, direction = np.zeros_like(theta), np.zeros_like(theta)
     theta[:, kept], direction[:, kept] = part.theta, part.direction
     return part._replace(theta=theta, direction=direction, model=None)
+
+
+def _has_many_lone_columns(objective: Objective) -> bool:
+    """As text has, where with many classes their parameters cost more than the passes do."""
+    data, ridge = objective.data, objective.ridge[:-1]
+    if not (data.costs.is_sparse and isinstance(data.shards, LocalShards)) or objective.has_lasso:
+        return False
+    saved = objective.outputs * (np.count_nonzero(data.statistics.nonzero == 1) - data.costs.rows)
+    return (
+        saved > data.statistics.nonzero.sum() / 5 and 0 < ridge.min() == ridge.max() and objective.fits_single
+    )
+
+
+def _pooled(objective: Objective, theta: np.ndarray, *limits: Any) -> Solution:
+    """At the L2 optimum, the columns that only one row uses have coefficients in proportion to its values."""
+    data, shard = objective.data, objective.data.shards.total(lambda shard: shard)
+    design, basis = shard.design.pooled(data.statistics.nonzero)
+    small = Data.of(LocalShards(shard.on(design)), len(data.class_weights), data.fit_intercept)
+    ridge = np.full(design.columns, objective.ridge[0])
+    reduced = Objective(small, ridge, 0 * ridge, objective.outputs)
+    part = descend(reduced, reduced.from_model(theta[:, :-1] @ basis, theta[:, -1]), *limits)
+    coef, intercept = reduced.to_model(part.theta)
+    theta[:, :-1], theta[:, -1] = coef @ basis.T, intercept
+    return part._replace(theta=theta, direction=np.zeros_like(theta), model=None)
 
 
 def _by_working_sets(

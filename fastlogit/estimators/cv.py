@@ -49,10 +49,8 @@ class _Fold:
         solution = search._solve(objective, theta, lambda **_: None, lent)
         self.unconverged += not solution.gap <= search.tol
         coef, intercept = objective.to_model(solution.theta)
-        self.models[ratio, C], self.scores[ratio, C] = (
-            np.column_stack([coef, intercept]),
-            self._score(coef, intercept),
-        )
+        self.models[ratio, C] = np.column_stack([coef, intercept])
+        self.scores[ratio, C] = self._score(coef, intercept)
         return solution.model
 
     def _score(self, coef: np.ndarray, intercept: np.ndarray) -> float:

@@ -54,6 +54,7 @@ def _apply(function: int, x: Any, axis: Any, temperature: float, out: np.ndarray
 
 
 def _run(x: np.ndarray, out: np.ndarray, classes: int, inner: int, temperature: float, function: int) -> None:
+    """Long lines go in pieces, unless there are enough to share out and each fits in cache."""
     dtype, slab, arguments = x.dtype, classes * inner, (x, out, classes, inner, temperature, function)
     outer, cost, width = x.size // slab, x.size * COST[dtype], VECTOR_BYTES // x.itemsize
     pieces = min(slab // PIECE, math.isqrt(classes) // 5, 64)
