@@ -25,7 +25,9 @@ class Pace:
     def gap(self, promised: float) -> float:
         """An inexact model promises too little, so the gains' tail, as a geometric series, counts too."""
         recent, ratio, _ = _trend(self.gains)
-        return min(self._caution * max(5 * promised, 3 * recent * ratio / (1 - ratio)), 1000 * promised)
+        estimate = min(self._caution * max(5 * promised, 3 * recent * ratio / (1 - ratio)), 1000 * promised)
+        # One wild step can spoil the history, which then promises nothing just after a large gain.
+        return max(estimate, sum(self.gains[-1:]) / 100)
 
     def steps_to_shrink(self, factor: float, promised: float) -> float:
         _, ratio, span = _trend([*self.gains, promised / 2])
