@@ -154,7 +154,7 @@ def test_far_columns_offsets_class_weights_and_the_summary(convert):
 @pytest.mark.parametrize("kind", ["float32", "sparse"])
 def test_problems_too_large_for_newton(kind):
     if kind == "sparse":
-        matrix = sparse.random_array((2000, 20_000), density=3e-4, format="csr", rng=0)
+        matrix = sparse.random_array((2000, 20_000), density=3e-4, format="csr", random_state=0)
         labels, lazy = np.arange(2000) % 3, da.from_array(matrix, (700, -1), asarray=False)
     else:
         matrix, labels = problem(6000, 100, 6)

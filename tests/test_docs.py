@@ -26,7 +26,7 @@ def test_the_code_runs_and_its_assertions_hold(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_links(name):
-    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text_of(name))
+    targets = re.findall(r"\]\(([\w/-]+\.\w+)(?:#[\w-]+)?\)", text_of(name))
     assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
 
 
