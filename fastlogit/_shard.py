@@ -25,7 +25,8 @@ class Sums(NamedTuple):
     grams: Any = 0
 
     def __add__(self, other: Any) -> "Sums":
-        return Sums(*(np.add(mine, theirs, dtype=DOUBLE) for mine, theirs in zip(self, other, strict=True)))
+        pairs: Any = zip(self, other, strict=True)
+        return Sums(*(np.add(mine, theirs, dtype=DOUBLE) for mine, theirs in pairs))
 
 
 def spaced(count: int, stride: int) -> np.ndarray:
