@@ -131,13 +131,14 @@ def solvers_for(problem):
     is_binary, is_sparse = problem.classes == 2, sparse.issparse(problem.X)
     holds_hessian = problem.X.shape[1] * (1 if is_binary else problem.classes) <= 3000
     if problem.l1_ratio:
-        offered = LogisticRegression._parameter_constraints["solver"][0].options
+        has_cd = "newton-cd" in LogisticRegression._parameter_constraints["solver"][0].options
         table = [
             ("glum", is_binary and holds_hessian, _glum),
             ("liblinear", is_binary and problem.l1_ratio == 1, _liblinear),
             # On tall tables it is far behind glum, and one step of it can take minutes.
             ("skglm", is_binary and not (holds_hessian and installed("glum")), _skglm),
-            *((name, True, partial(_scikit_learn, name)) for name in offered if name.startswith("newton-cd")),
+            ("newton-cd-gram", has_cd and holds_hessian, partial(_scikit_learn, "newton-cd-gram")),
+            ("newton-cd", has_cd, partial(_scikit_learn, "newton-cd")),
             ("saga", True, partial(_scikit_learn, "saga")),
         ]
     else:

@@ -149,6 +149,7 @@ def test_calls_at_interpreter_exit(before):
 def test_first_import_at_interpreter_exit():
     code = """
         import atexit, threading
+        import scipy  # which cannot itself be loaded that late
 
         @atexit.register
         def late():
