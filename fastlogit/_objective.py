@@ -10,6 +10,7 @@ import numpy as np
 from ._costs import Costs
 from ._design import ColumnStatistics
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING, SINGLE
+from ._inputs.targets import check_total_weight
 from ._linalg import inner
 from ._sampling import sampled_grams
 from ._shard import LocalShards, Shard, Shards
@@ -49,8 +50,7 @@ class Data:
     @classmethod
     def of(cls, shards: Shards, classes: int, fit_intercept: bool) -> "Data":
         statistics, class_weights, costs, offsets = shards.total(_survey, classes)
-        if not class_weights.sum() > 0:
-            raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
+        check_total_weight(class_weights.sum())
         is_far = statistics.mean**2 * statistics.rows > FAR_OFFSET**2 * statistics.scatter
         is_far |= (statistics.lowest == statistics.highest) & (statistics.lowest != 0)
         shift = np.zeros(len(is_far))
@@ -179,6 +179,12 @@ class Objective:
         coef = theta[:, :-1].copy("K")
         intercept = theta[:, -1] - np.einsum("kd,d->k", coef, self.data.shift)
         return coef, intercept - intercept.mean() if self.outputs > 1 else intercept
+
+    def centred(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient as it would be for columns less their `mean`."""
+        result = np.multiply(gradient[:, -1:], -self.mean, out=np.empty_like(gradient))
+        result += gradient
+        return result
 
     def l1_penalty(self, theta: np.ndarray) -> float:
         return float(np.einsum("kd,d->", abs(theta), self.lasso)) if self.has_lasso else 0.0

@@ -161,3 +161,9 @@ class LocalShards:
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self.shard, *arguments)
+
+
+def only_shard(shards: Shards) -> Shard:
+    """For work that needs all the rows in this process."""
+    assert isinstance(shards, LocalShards)
+    return shards.shard

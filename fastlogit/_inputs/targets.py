@@ -92,6 +92,11 @@ def as_row_weights(sample_weight: Any, rows: int, first_row: int = 0) -> np.ndar
     return np.ascontiguousarray(weights, DOUBLE) if weights.ndim else np.full(rows, weights, DOUBLE)
 
 
+def check_total_weight(total: float) -> None:
+    if not total > 0:
+        raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
+
+
 def as_offsets(offset: Any, rows: int, outputs: int, first_row: int = 0) -> np.ndarray | None:
     """What is added to the scores, as (rows, outputs)."""
     if offset is None:

@@ -119,8 +119,8 @@ class Diagonal:
     """The diagonal for centred columns."""
 
     def __init__(self, objective: Objective, point: Point) -> None:
-        self._mean, variance = objective.mean, objective.variance[:-1]
-        kept = variance / np.maximum(variance + self._mean[:-1] ** 2, 1e-300)
+        self._objective, variance = objective, objective.variance[:-1]
+        kept = variance / np.maximum(variance + objective.mean[:-1] ** 2, 1e-300)
         diagonal = point.diagonal * np.append(np.maximum(kept, 1e-12), 1)
         if not objective.has_lasso:
             # One scale for all classes keeps their sum at zero. Like columns share one too, which keeps
@@ -136,10 +136,9 @@ class Diagonal:
         self._diagonal = np.where(diagonal > 1e-300, diagonal, 1)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        step = np.multiply(gradient[:, -1:], -self._mean, out=np.empty_like(gradient))
-        step += gradient
+        step = self._objective.centred(gradient)
         step /= self._diagonal
-        step[:, -1] -= np.einsum("kd,d->k", step, self._mean)
+        step[:, -1] -= np.einsum("kd,d->k", step, self._objective.mean)
         return step
 
     def blocks(self, active: np.ndarray) -> Any:

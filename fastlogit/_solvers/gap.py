@@ -53,8 +53,7 @@ def gap_bound(objective: Objective, point: Point) -> float:
     ridge, of_intercept = objective.ridge[:-1], point.gradient[:, -1]
     if not ridge.min() > 0:
         return math.inf
-    pull = np.multiply(of_intercept[:, None], -objective.mean, out=np.empty_like(point.gradient))
-    pull += point.gradient
+    pull = objective.centred(point.gradient)
     if objective.has_lasso:
         theta, lasso = point.theta, objective.lasso
         pull = np.where(theta == 0, np.maximum(abs(pull) - lasso, 0), pull + lasso * np.sign(theta))

@@ -13,7 +13,7 @@ def proximal_direction(
 ) -> np.ndarray:
     """Only parameters that are non-zero or being pulled off zero move. They do so for centred columns."""
     mean, lasso = objective.mean, np.broadcast_to(objective.lasso, point.theta.shape)
-    gradient = point.gradient - point.gradient[:, -1:] * mean
+    gradient = objective.centred(point.gradient)
     active = (point.theta != 0) | (abs(gradient) > lasso)
     active[:, -1] = objective.data.fit_intercept
     direction = np.zeros_like(point.theta)

@@ -10,7 +10,7 @@ from .._design import Design
 from .._inputs.arrays import DOUBLE
 from .._linalg import Cholesky, symmetric
 from .._objective import Data, Objective
-from .._shard import LocalShards, Shard, spaced
+from .._shard import LocalShards, Shard, only_shard, spaced
 from .descent import Model, Report, Solution, approach, descend
 
 ROWS_PER_PARAMETER = 40  # in a sample
@@ -102,13 +102,18 @@ def _has_many_lone_columns(objective: Objective) -> bool:
     )
 
 
+def _on_design(objective: Objective, design: Design) -> Objective:
+    """The same targets with other columns, each with the first column's L2 penalty."""
+    data, ridge = objective.data, np.full(design.columns, objective.ridge[0])
+    shards = LocalShards(only_shard(data.shards).on(design))
+    small = Data.of(shards, len(data.class_weights), data.fit_intercept)
+    return Objective(small, ridge, 0 * ridge, objective.outputs)
+
+
 def _pooled(objective: Objective, theta: np.ndarray, *limits: Any) -> Solution:
     """At the L2 optimum, the columns that only one row uses have coefficients in proportion to its values."""
-    data, shard = objective.data, objective.data.shards.total(lambda shard: shard)
-    design, basis = shard.design.pooled(data.statistics.nonzero)
-    small = Data.of(LocalShards(shard.on(design)), len(data.class_weights), data.fit_intercept)
-    ridge = np.full(design.columns, objective.ridge[0])
-    reduced = Objective(small, ridge, 0 * ridge, objective.outputs)
+    design, basis = only_shard(objective.data.shards).design.pooled(objective.data.statistics.nonzero)
+    reduced = _on_design(objective, design)
     part = descend(reduced, reduced.from_model(theta[:, :-1] @ basis, theta[:, -1]), *limits)
     coef, intercept = reduced.to_model(part.theta)
     theta[:, :-1], theta[:, -1] = coef @ basis.T, intercept
@@ -124,7 +129,7 @@ def _by_working_sets(
     is_left_out, is_settled = np.ones(len(lasso), bool), False
     while True:
         theta, spent, point = solution.theta, solution.iterations, objective.at(solution.theta)
-        pull = abs(point.gradient[:, :-1] - point.gradient[:, -1:] * objective.mean[:-1]).max(0)
+        pull = abs(objective.centred(point.gradient)[:, :-1]).max(0)
         missing = int(np.sum((pull > lasso) & is_left_out))
         if spent >= max_iter or (is_settled and not missing):
             return solution._replace(value=point.value, gap=1.0 if missing else solution.gap)
@@ -165,8 +170,8 @@ def _in_row_space(
 
 def _row_space(objective: Objective) -> tuple[Objective, Callable[[np.ndarray], np.ndarray]]:
     """The objective on short rows with the same inner products, and the way back from its parameters."""
-    data, level, rows = objective.data, objective.ridge[0], objective.data.costs.rows
-    shard, stretch = data.shards.total(lambda shard: shard), level / objective.ridge[:-1]
+    data, level = objective.data, objective.ridge[0]
+    shard, stretch = only_shard(data.shards), level / objective.ridge[:-1]
     gram = symmetric(shard.design.row_products(stretch))
     if data.fit_intercept:
         gram -= gram.mean(0)
@@ -174,8 +179,7 @@ def _row_space(objective: Objective) -> tuple[Objective, Callable[[np.ndarray], 
     np.einsum("ii->i", gram)[...] += 1e-11 * gram.diagonal().max()
     factor = Cholesky(gram[None])
     features = np.tril(factor.factors[0]).T.copy()
-    small = Data.of(LocalShards(shard.on(Design(features))), len(data.class_weights), data.fit_intercept)
-    reduced = Objective(small, np.full(rows, level), np.zeros(rows), objective.outputs)
+    reduced = _on_design(objective, Design(features))
 
     def lift(theta: np.ndarray) -> np.ndarray:
         coef, intercept = reduced.to_model(theta)

@@ -14,7 +14,7 @@ from .._design import Design, ScoreOverflowError
 from .._inputs.arrays import DOUBLE, INDEX, SINGLE, is_lazy, working_dtype
 from .._inputs.frames import column_names
 from .._inputs.matrices import as_matrix, used_columns
-from .._inputs.targets import as_offsets
+from .._inputs.targets import as_offsets, check_total_weight
 from .._kernels.model import LOG_PROBABILITIES, PROBABILITIES, SCORES, WINNER
 from .._samples import Block, Samples, blocks_of, design_of
 
@@ -98,8 +98,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """The weighted share of rows predicted rightly. A row of probabilities stands for its largest."""
         blocks = blocks_of(self._checked(X, offset), y, sample_weight, offset)
         right, total = blocks.total(_agreement, self._sound_model())
-        if not total:
-            raise ValueError("every sample has zero weight")
+        check_total_weight(total)
         return float(right / total)
 
     def _model(self) -> Model:

@@ -15,7 +15,7 @@ from .._inputs.arrays import DOUBLE, INDEX, as_numbers, check_number, is_lazy
 from .._inputs.targets import check_indices
 from .._objective import Data
 from .._samples import Samples, outputs_for
-from .._shard import LocalShards, Shard
+from .._shard import LocalShards, Shard, only_shard
 from .base import check_count, check_memory, progress
 from .logistic import ExactClassifier, LogisticRegression
 
@@ -27,7 +27,7 @@ class _Fold:
     """One split's rows, as selections from the same X, and what its path has found."""
 
     def __init__(self, search: "LogisticRegressionCV", X: Any, samples: Samples, split: Any) -> None:
-        self._search, self._X, shard = search, X, samples.shards.total(lambda shard: shard)
+        self._search, self._X, shard = search, X, only_shard(samples.shards)
         selections = (_row_numbers(rows, shard.design.rows) for rows in split)
         train, self._test = (shard.with_design("subset", rows) for rows in selections)
         self._samples = samples._replace(shards=LocalShards(train))
@@ -62,7 +62,7 @@ class _Fold:
         rows, target, model = test.design.order, test.selected(test.target), LogisticRegression()
         X = _safe_indexing(self._X, rows) if samples.names is not None else test.design.X[rows]
         y = samples.classes[target if target.ndim == 1 else target.argmax(1)]
-        extras = {} if test.weights is None else {"sample_weight": test.weights[rows]}
+        extras = {} if test.weights is None else {"sample_weight": test.selected(test.weights)}
         model._adopt(samples, coef_=coef, intercept_=intercept)
         return float(get_scorer(scoring or "accuracy")(model, X, y, **extras))
 
@@ -143,7 +143,7 @@ class LogisticRegressionCV(ExactClassifier):
             if is_adaptive
             else sorted(_values(self.Cs, "Cs", 0, np.inf, "(]"))
         )
-        splits = self._splits(samples.shards.total(lambda shard: shard), groups)
+        splits = self._splits(only_shard(samples.shards), groups)
         fits = len(splits) * len(ratios) * len(Cs)
         check_memory(
             samples, 2 * fits * outputs_for(samples.classes) * samples.columns, "Try fewer Cs or folds."

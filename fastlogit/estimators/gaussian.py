@@ -6,6 +6,7 @@ import numpy as np
 
 from .._design import Design
 from .._inputs.frames import column_labels
+from .._inputs.targets import check_total_weight
 from .._linalg import Cholesky, add_matmul, symmetric
 from .._objective import Data
 from .._samples import Samples
@@ -106,8 +107,7 @@ class GaussianClassifier(LinearClassifier):
             data = Data.of(shards, classes, fit_intercept=True)
             shards, shift = data.shards, data.shift
         weights, means, scatter = shards.total(_moments, classes, is_full)
-        if not weights.sum() > 0:
-            raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
+        check_total_weight(weights.sum())
 
         priors, covariance = weights / weights.sum(), scatter / weights.sum()
         anchor = means[priors.argmax()]

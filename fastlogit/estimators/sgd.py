@@ -12,9 +12,10 @@ from .._descent import Decay, as_decay
 from .._inputs.arrays import as_numbers, check_number, is_lazy
 from .._inputs.labels import as_labels
 from .._inputs.matrices import used_columns
+from .._inputs.targets import check_total_weight
 from .._objective import NEGLIGIBLE_SCORE
 from .._samples import Samples, outputs_for
-from .._shard import Shard
+from .._shard import Shard, only_shard
 from .._steps import AutoSteps, GivenSteps
 from .base import LinearClassifier, Model, check_count, check_flag, check_memory, progress
 
@@ -110,8 +111,8 @@ class SGDLogisticRegression(LinearClassifier):
     ) -> Self:
         """`y` holds labels or rows of probabilities. The start is zero, unless given or warm."""
         samples, shard = self._prepared(X, y, sample_weight, None)
-        if shard.weights is not None and not shard.weights.any():
-            raise ValueError("every sample has zero weight: at least one must have a non-zero weight")
+        if shard.weights is not None:
+            check_total_weight(shard.weights.sum())
         rows, epochs = shard.design.rows, check_count(self.max_epochs, "max_epochs")
         coef, intercept = self._start(samples, shard, coef_init, intercept_init)
         if (
@@ -205,7 +206,7 @@ class SGDLogisticRegression(LinearClassifier):
             raise TypeError("SGD does not fit Dask input: use LogisticRegression, or partial_fit on blocks")
         samples = Samples.of(X, y, sample_weight, None, classes).weighted(self.class_weight)
         check_memory(samples, 4 * outputs_for(samples.classes) * samples.columns)
-        return samples, samples.shards.total(lambda shard: shard)
+        return samples, only_shard(samples.shards)
 
     def _start(
         self, samples: Samples, shard: Shard, coef_init: Any, intercept_init: Any
