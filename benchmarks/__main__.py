@@ -17,6 +17,16 @@ from pathlib import Path
 _PACKAGES = """
 numba numpy scipy scikit-learn scikit-learn-intelex torch jax glum skglm snapml cyanure dask-ml statsmodels
 """
+_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
 
 def _parser():
@@ -27,6 +37,7 @@ def _parser():
     add("--match", default="", metavar="TEXT", help="only cases with this in their names")
     add("--quick", action="store_true", help="tiny inputs; and unless groups are named, a few cases of each")
     add("--threads", type=int, metavar="N", help="for every contender")
+    add("--avx2", action="store_true", help="keep every contender that can be told so from AVX-512")
     add("--ours-only", action="store_true")
     add(
         "--patience",
@@ -41,10 +52,12 @@ def _parser():
     return parser
 
 
-def _configure(threads):
+def _configure(threads, avx2):
     """The libraries read these as they load."""
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # they would hold BLAS to slower kernels
         os.environ.pop(name, None)
+    if avx2:
+        os.environ.update(_AVX2)
     if threads:
         for library in "OMP", "OPENBLAS", "MKL", "NUMBA":
             os.environ[f"{library}_NUM_THREADS"] = str(threads)
@@ -74,7 +87,7 @@ def _save(path, machine, group, row):
 def main():
     parser = _parser()
     options = parser.parse_args()
-    _configure(options.threads)
+    _configure(options.threads, options.avx2)
     from . import arrival, data, report
     from .table import GROUPS, samples
 
