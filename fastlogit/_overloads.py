@@ -129,7 +129,7 @@ def _normalized(function: int, x: Any, real: Any, axis: int | None, temperature:
     source = _flat(x, real)
     result = _room(source, x.shape, out)
     if x.size:
-        _normalize(SOLO, source, result, classes, inner, np.float64(temperature), function)
+        _normalize(SOLO, source, classes * inner, result, classes, inner, np.float64(temperature), function)
     return _delivered(result, x.shape, out)
 
 
@@ -138,7 +138,8 @@ def _smooth_maxima(x: Any, real: Any, axis: int | None, temperature: float) -> n
     outer, classes, inner = _extents(x, axis, temperature)
     result = np.full(outer * inner, -math.inf, real)
     if x.size:
-        _normalize(SOLO, _flat(x, real), result, classes, inner, np.float64(temperature), np.int64(LOGSUMEXP))
+        source, function = _flat(x, real), np.int64(LOGSUMEXP)
+        _normalize(SOLO, source, classes * inner, result, classes, inner, np.float64(temperature), function)
     return result
 
 
@@ -285,8 +286,8 @@ def _cross_entropy_overload(
         by_class = _spread(class_weight, real, (classes,), classes, True)
         each = np.empty(rows if keeps else 0, real)
         total, weight, invalid = _cross_entropy(
-            SOLO, _flat(logits, real), classes, labels, soft, by_row, by_class, np.float64(label_smoothing),
-            ignored.size > 0, ignored.sum(), _SLACK, 1.0, each, each[:0],
+            SOLO, _flat(logits, real), classes, classes, 1, labels, soft, by_row, by_class,
+            np.float64(label_smoothing), ignored.size > 0, ignored.sum(), _SLACK, 1.0, each, each[:0],
         )  # fmt: skip
         if invalid:
             raise ValueError("target holds a class index out of range, or probabilities that do not sum to 1")

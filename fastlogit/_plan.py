@@ -56,9 +56,9 @@ def plan(
     return (dtype, storage), parts, height, calls
 
 
-def dense_fields(X: np.ndarray, dtype: np.dtype) -> tuple[int, ...]:
+def dense_fields(X: np.ndarray, dtype: np.dtype) -> tuple[Any, ...]:
     """A `Dense` for kernels that compute in `dtype`."""
-    return X.ctypes.data, *_after_address(X.shape, X.strides, X.dtype, dtype)
+    return X, *_after_address(X.shape, X.strides, X.dtype, dtype)
 
 
 @lru_cache(256)

@@ -19,6 +19,18 @@ def strided(x):
     return view
 
 
+def padded(x):
+    """Whole rows, with gaps between them."""
+    view = np.full((*x.shape[:-1], x.shape[-1] + 3), 99, x.dtype)[..., 1:-2]
+    view[...] = x
+    return view
+
+
+def last_of_three(x):
+    """As the logits of each sequence's last token are."""
+    return np.stack([0 * x, 0 * x, x], 1)[:, -1]
+
+
 def read_only(x):
     x = x.copy()
     x.flags.writeable = False
@@ -43,6 +55,8 @@ WRITABLE_LAYOUTS = {
     "transposed": lambda x: x.copy("F"),
     "rolled": lambda x: np.moveaxis(np.moveaxis(x, 0, -1).copy(), -1, 0),
     "strided": strided,
+    "padded": padded,
+    "last of three": last_of_three,
     "reversed": lambda x: np.flip(np.flip(x).copy()),
     "unaligned": unaligned,
     "records": in_records,

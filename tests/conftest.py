@@ -7,12 +7,13 @@ from numba import types
 import fastlogit
 from fastlogit import _threads
 from fastlogit._kernels.jit import Kernel
+from fastlogit._kernels.simd import LOCATION, FlatType
 
 
 def array_fault(value, kind):
     if not isinstance(value, np.ndarray):
         return f"is a {type(value).__name__}"
-    if (value.dtype, value.ndim) != (np.dtype(kind.dtype.name), kind.ndim):
+    if value.dtype != kind.dtype.name or not (value.ndim == kind.ndim or isinstance(kind, FlatType)):
         return f"is {value.ndim}-D {value.dtype}"
     if kind.mutable and not value.flags.writeable:
         return "is read-only"
@@ -32,6 +33,8 @@ def fault(value, kind):
         if not isinstance(value, tuple) or len(value) != len(kind):
             return f"is {value!r}"
         return next(filter(None, map(fault, value, kind)), None)
+    if kind == LOCATION:
+        return None if isinstance(value, np.ndarray) else f"is {value!r}"
     whole = int, np.integer, np.bool_
     allowed = (*whole, float, np.floating) if isinstance(kind, types.Float) else whole
     return None if isinstance(value, allowed) else f"is {value!r}"

@@ -100,6 +100,17 @@ def test_every_combination_of_options(dtype, soft, reduction, shape, rng):
 
 
 @each_real
+@each_target
+@pytest.mark.parametrize("layout", ["transposed", "padded"])
+@pytest.mark.parametrize("shape", [(31, 5), (32, 2), (2051, 3), (333, 159), (97, 300)])
+def test_layouts_that_are_read_in_place(dtype, soft, layout, shape, rng):
+    logits, target = problem(rng, shape, dtype, soft)
+    logits, target = LAYOUTS[layout](logits), np.asfortranarray(target) if layout == "transposed" else target
+    for options in subsets(all_options(rng, shape, soft) | {"reduction": "none"}):
+        check(cross_entropy, logits, target, **options)
+
+
+@each_real
 @each_reduction
 @pytest.mark.parametrize("weight_shape", [(), (7,), (7, 1), (7, 5)])
 def test_every_combination_of_binary_options(dtype, reduction, weight_shape, rng):
@@ -128,7 +139,11 @@ def guarded_outputs(monkeypatch):
 @each_target
 @pytest.mark.usefixtures("guarded_outputs")
 def test_every_tail_stays_within_its_buffers(dtype, soft, rng):
-    shapes = [*itertools.product((2, 37), range(2, 163)), *itertools.product(range(1, 70), (2, 3, 5))]
+    shapes = [
+        *itertools.product((2, 37), range(2, 163)),
+        *((170, k) for k in range(2, 163, 3)),
+        *itertools.product(range(1, 70), (2, 3, 5)),
+    ]
     for shape in shapes:
         logits, target = map(fenced, problem(rng, shape, dtype, soft))
         options = all_options(rng, shape, soft)

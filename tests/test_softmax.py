@@ -131,7 +131,7 @@ def test_layouts_and_axes(function, dtype, layout, rng):
 
 
 @each_function
-@pytest.mark.parametrize("layout", ["contiguous", "rolled", "strided", "swapped"])
+@pytest.mark.parametrize("layout", ["contiguous", "rolled", "strided", "padded", "last of three", "swapped"])
 @pytest.mark.parametrize("shape", [(70, 41, 53), (2, 3, 70_001), (140_001, 1, 2)])
 def test_arrays_of_many_blocks(function, layout, shape, rng):
     x = rng.normal(0, 3, shape).astype(np.float32)

@@ -50,7 +50,11 @@ _FORMATS = {
 
 
 def _polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
-    return reduce(lambda result, term: fma(result, x, term), coefficients[-2::-1], like(coefficients[-1], x))
+    """By Horner's rule; for many terms in x**2, which halves the chain of steps that wait for each other."""
+    terms = [like(coefficient, x) for coefficient in coefficients]
+    if len(terms) > 6:
+        terms, x = [fma(odd, x, even) for even, odd in zip(terms[::2], terms[1::2], strict=True)], x * x
+    return reduce(lambda result, term: fma(result, x, term), terms[::-1])
 
 
 @emitter
@@ -63,7 +67,7 @@ def exp(x: Value) -> Value:
     rounded = fma(x, 1 / math.log(2), rounder)
     n = rounded - rounder
     r = fma(n, -form.ln2_low, fma(n, -form.ln2_high, x))
-    return fma(_polynomial(r, form.exp_series), r, 1) * as_float(as_integer(rounded) << form.mantissa_bits)
+    return _polynomial(r, (1, *form.exp_series)) * as_float(as_integer(rounded) << form.mantissa_bits)
 
 
 def _log1p_near_zero(x: Value) -> Value:

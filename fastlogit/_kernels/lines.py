@@ -14,6 +14,8 @@ from .simd import (
     Pointer,
     Value,
     Variable,
+    absolute,
+    any_lane,
     emitter,
     lanes,
     like,
@@ -59,9 +61,18 @@ def interleaved(classes: Any, count: Any, model: Pointer) -> Sweep:
     return Sweep(classes * count, width, width, count)
 
 
-def steps(sweep: Sweep, start: Any = 0, stop: Any = None) -> Iterator[tuple[Value, Value]]:
-    """Emit a loop over each step's offset and its number of lanes in use."""
-    for offset in loop(start, sweep.end if stop is None else stop, sweep.stride):
+def steps(sweep: Sweep, model: Pointer, start: Any = 0, stop: Any = None) -> Iterator[tuple[Value, Any]]:
+    """Emit loops over each step's offset and its number of lanes in use: whole vectors, then the rest."""
+    stop, rest = sweep.end if stop is None else stop, Variable(like(start, sweep.end))
+    whole_stop = where(
+        like(sweep.width, sweep.end) == lanes(model),
+        minimum(sweep.end - (lanes(model) - 1), stop),
+        rest.value,
+    )
+    for offset in loop(start, whole_stop, sweep.stride):
+        yield offset, lanes(model)
+        rest.value = offset + sweep.stride
+    for offset in loop(rest.value, stop, sweep.stride):
         yield offset, minimum(sweep.end - offset, sweep.width)
 
 
@@ -80,25 +91,32 @@ def _fold(vector: Value, sweep: Sweep, combine: Callable[..., Value], across: Ca
     return result.value
 
 
-def line_sums(sweep: Sweep, model: Pointer, count: int, terms: Callable[..., list[Value]]) -> list[Value]:
-    """Add up each of the `count` vectors that `terms(offset, used)` returns, along each line."""
+def _lane_sums(sweep: Sweep, model: Pointer, count: int, terms: Callable[..., list[Value]]) -> list[Value]:
     totals, errors = ([Variable(splat(0, model)) for _ in range(count)] for _ in range(2))
     for start in loop(0, sweep.end, RUN * sweep.stride):
         parts = [Variable(-error.value) for error in errors]
-        for offset, used in steps(sweep, start, minimum(start + RUN * sweep.stride, sweep.end)):
+        for offset, used in steps(sweep, model, start, minimum(start + RUN * sweep.stride, sweep.end)):
             for part, term in zip(parts, terms(offset, used), strict=True):
                 part.value += term
         for total, error, part in zip(totals, errors, parts, strict=True):
             larger = total.value + part.value
             error.value = where(larger < math.inf, (larger - total.value) - part.value, 0)
             total.value = larger
-    return [_fold(total.value, sweep, operator.add, sum_lanes) for total in totals]
+    return [total.value for total in totals]
+
+
+def line_sums(sweep: Sweep, model: Pointer, count: int, terms: Callable[..., list[Value]]) -> list[Value]:
+    """Add up each of the `count` vectors that `terms(offset, used)` returns, along each line."""
+    return [_fold(total, sweep, operator.add, sum_lanes) for total in _lane_sums(sweep, model, count, terms)]
 
 
 @emitter
-def below(logit: Value, top: Value) -> Value:
-    """logit - top, where an infinite logit is level with an equal top."""
-    return where(logit == top, 0, logit - top)
+def below(logit: Value, top: Value, scale: Any = 1) -> Value:
+    """(logit - top) * scale, where an infinite logit is level with an equal top."""
+    gap = Variable(logit - top)
+    with when(any_lane(absolute(top) == math.inf) | (scale != 1), likely=False):
+        gap.value = where(logit == top, 0, gap.value * scale)
+    return gap.value
 
 
 @emitter
@@ -117,31 +135,37 @@ def times(weight: Value, value: Value) -> Value:
 def peak(x: Pointer, sweep: Sweep) -> Value:
     """The largest logit of each line, NaN aside."""
     top = Variable(splat(-math.inf, x))
-    for offset, used in steps(sweep):
+    for offset, used in steps(sweep, x):
         top.value = maximum(load_part(x + offset, used, -math.inf), top.value)
     return _fold(top.value, sweep, maximum, max_lanes)
 
 
 @emitter
 def exponentiate(
-    x: Pointer, sweep: Sweep, top: Value, scale: Any, out: Pointer, keep: Any, ahead: Any
+    x: Pointer, sweep: Sweep, top: Value, scale: Any, out: Pointer, keep: Any, coming: Any = ()
 ) -> Value:
     """Sum exp((x - top) * scale) along each line, less the 1 from its peak. With `keep`, store the terms.
 
-    Leaving the peak out preserves a sum too small to show beside 1. The logits `ahead` are prefetched.
+    Leaving the peak out preserves a sum too small to show beside 1. Meanwhile it prefetches the same
+    stretch of memory after each pointer in `coming`.
     """
+    largest = Variable(splat(0, x))
 
-    def terms(offset: Value, used: Value) -> list[Value]:
-        logit = load_part(x + offset, used, -math.inf)
-        prefetch_vector(x + offset + ahead)
-        tie = logit == top
-        lesser, one = where(tie, 0, exp((logit - top) * scale)), where(tie, like(1, top), 0)
+    def all_but_largest(offset: Value, used: Value) -> list[Value]:
+        term = exp(below(load_part(x + offset, used, -math.inf), top, scale))
+        for pointer in coming:
+            prefetch_vector(pointer + offset)
         with when(keep):
-            store_part(out + offset, used, lesser + one)
-        return [lesser, one]
+            store_part(out + offset, used, term)
+        lesser, largest.value = minimum(largest.value, term), maximum(term, largest.value)
+        return [lesser]
 
-    lesser, ties = line_sums(sweep, x, 2, terms)
-    return lesser + (ties - 1)
+    (lesser,) = _lane_sums(sweep, x, 1, all_but_largest)
+    peaks = where(largest.value == 1, largest.value, 0)
+    lesser, peaks = (
+        _fold(v, sweep, operator.add, sum_lanes) for v in (lesser + (largest.value - peaks), peaks)
+    )
+    return lesser + (peaks - 1)
 
 
 def prefetch_vector(pointer: Pointer) -> None:
@@ -151,12 +175,11 @@ def prefetch_vector(pointer: Pointer) -> None:
 
 @emitter
 def to_probabilities(terms: Pointer, sweep: Sweep, share: Value) -> None:
-    for offset, used in steps(sweep):
+    for offset, used in steps(sweep, terms):
         store_part(terms + offset, used, load_part(terms + offset, used, 0) * share)
 
 
 @emitter
 def to_logs(x: Pointer, out: Pointer, sweep: Sweep, top: Value, scale: Any, log_total: Value) -> None:
-    for offset, used in steps(sweep):
-        logit = load_part(x + offset, used, 0)
-        store_part(out + offset, used, where(logit == top, 0, (logit - top) * scale) - log_total)
+    for offset, used in steps(sweep, x):
+        store_part(out + offset, used, below(load_part(x + offset, used, 0), top, scale) - log_total)

@@ -2,22 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from .batches import Batch, batches, new_tile, per_line, task_count
 from .elementary import log1p
 from .jit import kernel
-from .lines import (
-    Sweep,
-    below,
-    exponentiate,
-    interleaved,
-    line_sums,
-    peak,
-    side_by_side,
-    steps,
-    times,
-    undefined_if_empty,
-)  # fmt: skip
-from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
-from .signatures import Indices, Reals, RealsOut, Team
+from .lines import Sweep, below, exponentiate, line_sums, peak, steps, times, undefined_if_empty
+from .signatures import Indices, Reals, RealsOut, Spaced, Team
 from .simd import (
     Pointer,
     Value,
@@ -26,15 +15,17 @@ from .simd import (
     absolute,
     any_lane,
     at,
-    distance,
     either,
     emitter,
     fork,
-    gather,
     lane_numbers,
     lanes,
     like,
+    load_optional,
     load_part,
+    loop,
+    maximum,
+    minimum,
     splat,
     store,
     store_part,
@@ -42,151 +33,203 @@ from .simd import (
     when,
     where,
     widen,
-)  # fmt: skip
+)
 
 
-class Shares(NamedTuple):
-    """The part of the target that is spread over the classes: soft rows, and smoothing."""
+class Target(NamedTuple):
+    """What the logits are compared with. One of `labels` and `soft` is empty; so may be the weights."""
 
-    soft: Pointer
-    is_soft: bool
-    class_weights: Pointer  # laid out like the logits
-    is_weighted: bool
-    kept: float  # 1 - smoothing
-    floor: float  # smoothing / classes
+    labels: Any
+    soft: Any
+    sample_weights: Any
+    class_weights: Any
+    smoothing: Any
+    ignores: Any
+    ignored_label: Any
+    slack: Any  # how far from 1 a soft row may sum
 
 
-def _share_at(shares: Shares, offset: Value, used: Value) -> tuple[Value, Value, Value]:
-    """The soft target, the class weight, and the smoothed target times that weight."""
-    target = Variable(splat(0, shares.soft))
-    weight = Variable(where(lane_numbers(shares.soft) < used, splat(1, shares.soft), 0))
-    with when(shares.is_soft):
-        target.value = load_part(shares.soft + offset, used, 0)
-    with when(shares.is_weighted):
-        weight.value = load_part(shares.class_weights + offset, used, 0)
-    return target.value, weight.value, (target.value * shares.kept + shares.floor) * weight.value
+def _is_given(array: Reals) -> Value:
+    return array.shape[0] > 0
+
+
+class _Rows:
+    """The steps of the loss, and what they leave each other for every row of a batch."""
+
+    def __init__(self, model: Pointer, classes: Value, target: Target) -> None:
+        self._classes, self._target = classes, target
+        self._is_soft, self._is_weighted = _is_given(target.soft), _is_given(target.class_weights)
+        self.is_spread = self._is_soft | (target.smoothing > 0)
+        self.tops, self.others, self._scales = (per_line(model) for _ in range(3))
+        # Of the part of the target that is spread over the classes: soft rows, and smoothing.
+        self._spread = self._gaps, self._masses, self._weights, self._soft_sums = [
+            per_line(model) for _ in range(4)
+        ]
+        self._label_logits, self._label_weights = per_line(model), per_line(model)
+        self._labels = per_line(lane_numbers(model))
+        self.loss, self.weight = (Variable(widen(splat(0, model))) for _ in range(2))
+        self.invalid = Variable(splat(0, model) != 0)
+
+    def _share_at(
+        self, soft: Pointer, sweep: Sweep, offset: Value, used: Value
+    ) -> tuple[Value, Value, Value]:
+        """The soft target, the class weight, and the smoothed target times that weight."""
+        smoothing, class_weights = self._target.smoothing, self._target.class_weights.data
+        target = Variable(splat(0, soft))
+        weight = Variable(where(lane_numbers(soft) < used, splat(1, soft), 0))
+        with when(self._is_soft):
+            target.value = load_part(soft + offset, used, 0)
+        with when(self._is_weighted), either(sweep.period < sweep.width) as (along, across):
+            with along:
+                weight.value = load_part(class_weights + offset, used, 0)
+            with across:
+                weight.value = class_weights[offset // sweep.stride]
+        share = target.value * (1 - smoothing) + smoothing / self._classes
+        return target.value, weight.value, share * weight.value
+
+    def _spread_sums(
+        self, x: Pointer, soft: Pointer, sweep: Sweep, top: Vector, is_plain: bool
+    ) -> list[Value]:
+        """The shares' distance below the top, their mass, the row's weight, and its soft targets' sum."""
+
+        def terms(offset: Value, used: Value) -> list[Value]:
+            if is_plain:
+                target = share = load_part(soft + offset, used, 0)
+            else:
+                target, weight, share = self._share_at(soft, sweep, offset, used)
+            gap = times(share, -below(load_part(x + offset, used, 0), top))
+            checked = where(target < 0, 2, target)  # a negative one spoils the sum
+            return [gap, checked] if is_plain else [gap, share, target * weight, checked]
+
+        gap, *sums = line_sums(sweep, x, 2 if is_plain else 4, terms)
+        return [gap, *(3 * sums if is_plain else sums)]
+
+    def add_up_spread(self, batch: Batch, x: Pointer, soft: Pointer) -> None:
+        for is_plain in True, False:
+            with when(((self._target.smoothing == 0) & ~self._is_weighted) == is_plain):
+                for lines in batch.each():
+                    pointers = x + lines.source, soft + lines.offset
+                    sums = self._spread_sums(*pointers, lines.sweep, lines.get(self.tops), is_plain)
+                    for numbers, total in zip(self._spread, sums, strict=True):
+                        lines.put(numbers, total)
+
+    def look_up_labels(self, batch: Batch, x: Pointer) -> None:
+        labels = self._target.labels.data + batch.first_line
+
+        def label_of(i: Value) -> Value:
+            return minimum(maximum(labels[i], 0), self._classes - 1)
+
+        for lines in batch.each():
+            with either(lines.sweep.period < lines.sweep.width) as (along, across):
+                with along:
+                    self._label_logits[lines.first] = (x + lines.source)[label_of(lines.first)]
+                with across:
+                    label = load_part(labels + lines.first, lines.sweep.width, 0, lanes(x))
+                    spot, picked = like(label, lane_numbers(x)) * lines.sweep.stride, Variable(splat(0, x))
+                    for offset, used in steps(lines.sweep, x):
+                        picked.value = where(
+                            spot == offset, load_part(x + lines.source + offset, used, 0), picked.value
+                        )
+                    store(self._label_logits + lines.first, picked.value)
+        with when(self._is_weighted):
+            for i in loop(0, batch.line_count):
+                self._label_weights[i] = self._target.class_weights.data[label_of(i)]
+
+    def losses(self, i: Value, row: Value, used: Value, factor: Value, has_gradient: Value) -> Vector:
+        """Of a vector of rows from the batch's i-th, which also join the totals."""
+        target, top = self._target, load_part(self.tops + i, used, 0)
+        gap, mass, weight = (Variable(like(0, top)) for _ in range(3))
+        counted, on_label = Variable(lane_numbers(top) < used), Variable(like(0, top))
+        with when(self.is_spread):
+            gap.value, mass.value, weight.value = (load_part(sums + i, used, 0) for sums in self._spread[:3])
+        with either(self._is_soft) as (soft, hard):
+            with soft:
+                self.invalid.value |= ~(absolute(load_part(self._soft_sums + i, used, 1) - 1) <= target.slack)
+            with hard:
+                label = load_part(target.labels.data + row, used, 0, top.lanes)
+                with when(target.ignores):
+                    counted.value &= label != target.ignored_label
+                self.invalid.value |= counted.value & ((label < 0) | (label >= self._classes))
+                store(self._labels + i, like(label, lane_numbers(top)))
+                weight.value = load_optional(self._label_weights + i, self._is_weighted, used, 1)
+                on_label.value = weight.value * (1 - target.smoothing)
+                gap.value += times(on_label.value, -below(load_part(self._label_logits + i, used, 0), top))
+                mass.value += on_label.value
+        scale = load_optional(target.sample_weights.data + row, _is_given(target.sample_weights), used, 1)
+        scale = where(counted.value & (mass.value > 0), scale, 0)
+        others = undefined_if_empty(load_part(self.others + i, used, 0), top)
+        loss = times(scale, gap.value + mass.value * log1p(others))
+        self.loss.value += widen(loss)
+        self.weight.value += widen(times(scale, weight.value))
+        with when(has_gradient):
+            store(self._masses + i, mass.value)
+            store(self._label_weights + i, on_label.value)
+            store(self._scales + i, times(scale, factor / (1 + others)))
+        return loss
+
+    def to_gradient(self, batch: Batch, terms: Pointer, soft: Pointer) -> None:
+        """scale * (mass * p - target), arranged to stay accurate as p nears 1."""
+        kept = self.others, self._masses, self._labels, self._label_weights, self._scales
+        for lines in batch.each():
+            (others, mass, label, on_label, scale), sweep = map(lines.get, kept), lines.sweep
+            spot = where(sweep.period < sweep.width, label - lane_numbers(label), label * sweep.stride)
+            for offset, used in steps(sweep, terms):
+                target, place = Variable(where(spot == offset, on_label, 0)), terms + lines.offset + offset
+                with when(self.is_spread):
+                    target.value += self._share_at(soft + lines.offset, sweep, offset, used)[2]
+                excess = (mass * load_part(place, used, 0) - target.value) - target.value * others
+                store_part(place, used, times(scale, excess))
 
 
 @emitter
-def _spread_sums(x: Pointer, sweep: Sweep, top: Vector, shares: Shares) -> tuple[Value, ...]:
-    """Per line: the shares' distance below the top, their mass, the row's weight, and its targets' sum."""
-
-    def terms(offset: Value, used: Value) -> list[Value]:
-        target, weight, share = _share_at(shares, offset, used)
-        gap = times(share, -below(load_part(x + offset, used, 0), top))
-        return [gap, share, target * weight, where(target < 0, 2, target)]  # a negative one spoils the sum
-
-    return tuple(line_sums(sweep, x, 4, terms))
-
-
-@emitter
-def _to_gradient(
-    terms: Pointer, sweep: Sweep, others: Vector, mass: Vector, spot: Vector, on_label: Vector,
-    shares: Shares, scale: Vector,
-) -> None:  # fmt: skip
-    """scale * (mass * p - target), arranged to stay accurate as p nears 1."""
-    for offset, used in steps(sweep):
-        target = Variable(where(lane_numbers(spot) + offset == spot, on_label, 0))
-        with when(shares.is_soft | (shares.floor > 0)):
-            target.value += _share_at(shares, offset, used)[2]
-        excess = (mass * load_part(terms + offset, used, 0) - target.value) - target.value * others
-        store_part(terms + offset, used, times(scale, excess))
-
-
-@emitter
-def _per_line(pointer: Pointer, count: Value, tiled: Value, model: Any) -> Value:
-    """One number for each of `count` lines, in that line's lanes."""
-    vector = Variable(splat(0, pointer, lanes(model)))
-    with either(tiled) as (then, otherwise):
-        with then:
-            vector.value = load_part(pointer, count, 0, lanes(model))
-        with otherwise:
-            vector.value = pointer[0]
-    return vector.value
-
-
-@emitter
-def _look_up(table: Pointer, offsets: Value, tiled: Value, offset: Value) -> Value:
-    vector = Variable(splat(table[offset], table))
-    with when(tiled):
-        vector.value = gather(table, offsets)
-    return vector.value
+def _cross_entropy(
+    logits: Pointer, spacing: Value, classes: Value, inner: Value, target: Target, factor: Value,
+    losses: Any, gradient: Any, start: Value, stop: Value,
+) -> tuple[Value, Value, Value]:  # fmt: skip
+    rows, tile, soft_tile = _Rows(logits, classes, target), new_tile(logits), new_tile(logits)
+    is_soft, has_gradient = _is_given(target.soft), _is_given(gradient)
+    for batch in batches(logits, classes, inner, spacing, start, stop):
+        x, out = batch.fetch(logits + batch.source, spacing, tile), batch.room(gradient.data, tile)
+        soft = batch.room(target.soft.data, soft_tile)
+        for lines in batch.each():
+            lines.put(rows.tops, peak(x + lines.source, lines.sweep))
+        with either(is_soft) as (mixed, hard):
+            with mixed:
+                batch.fetch(target.soft.data + batch.start, classes, soft_tile)
+            with hard:
+                rows.look_up_labels(batch, x)
+        with when(rows.is_spread):
+            rows.add_up_spread(batch, x, soft)
+        coming = logits + batch.following
+        also = where(has_gradient, gradient.data + batch.start + 4 * lanes(x), coming)
+        also = where(is_soft, target.soft.data + batch.start + (batch.following - batch.source), also)
+        for lines in batch.each():
+            source, terms = x + lines.source, out + lines.offset
+            ahead = [coming + lines.source, also + lines.offset]
+            others = exponentiate(source, lines.sweep, lines.get(rows.tops), 1, terms, has_gradient, ahead)
+            lines.put(rows.others, others)
+        for i in loop(0, batch.line_count, lanes(x)):
+            row, used = batch.first_line + i, batch.line_count - i
+            loss = rows.losses(i, row, used, factor, has_gradient)
+            with when(_is_given(losses)):
+                store_part(losses.data + row, used, loss)
+        with when(has_gradient):
+            rows.to_gradient(batch, out, soft)
+            batch.deliver(tile, gradient.data + batch.start, classes)
+    return sum_lanes(rows.loss.value), sum_lanes(rows.weight.value), widen(any_lane(rows.invalid.value))
 
 
 @kernel
 def cross_entropy(
-    team: Team, logits: Reals, classes: int, labels: Indices, soft: Reals, sample_weights: Reals,
-    class_weights: Reals, smoothing: float, ignores: bool, ignored_label: int, slack: float, factor: float,
-    losses: RealsOut, gradient: RealsOut,
+    team: Team, logits: Spaced, spacing: int, classes: int, inner: int, labels: Indices, soft: Reals,
+    sample_weights: Reals, class_weights: Reals, smoothing: float, ignores: bool, ignored_label: int,
+    slack: float, factor: float, losses: RealsOut, gradient: RealsOut,
 ) -> tuple[float, float, float]:  # fmt: skip
     """The sum of the rows' losses, the sum of their weights, and 0 only if every target was valid.
 
-    Matrices come flattened. One of `labels` and `soft` is empty; so may be the weights and the outputs.
-    A soft row must sum to 1 within `slack`. The gradient is multiplied by `factor`.
+    Matrices lie by row, and `inner` is 1; or by column, and it counts the rows, which fill a vector at least.
+    The outputs may be empty. The gradient is multiplied by `factor`.
     """
-    _, start, stop = fork(team, logits.size // classes)
-    width = lanes(logits)
-    is_soft, is_weighted, has_gradient = soft.size > 0, class_weights.size > 0, gradient.size > 0
-    tiled = classes <= TILE_ROWS and 4 * (stop - start) >= width
-    group = width if tiled else 1
-    sweep = side_by_side(classes, width, width) if tiled else interleaved(classes, 1, logits)
-    x, target, weights = new_tile(at(logits)), new_tile(at(logits)), new_tile(at(logits))
-    out = x
-    if not tiled:
-        weights = at(class_weights)
-    elif is_weighted:
-        for k in range(classes):
-            store(weights + k * width, splat(class_weights[k], x))
-
-    zero = splat(0, x)
-    total_loss = total_weight = widen(zero)
-    invalid = zero != 0
-    for row in range(start, stop, group):
-        count, first = min(group, stop - row), row * classes
-        if tiled:
-            split_columns(packed(at(logits, first), count, classes), x, width)
-            if is_soft:
-                split_columns(packed(at(soft, first), count, classes), target, width)
-        else:
-            x, target, out = at(logits, first), at(soft, first), at(gradient, first)
-        shares = Shares(target, is_soft, weights, is_weighted, 1 - smoothing, smoothing / classes)
-        top = peak(x, sweep)
-
-        counted = lane_numbers(x) < (count if tiled else width)
-        gap = mass = weight = on_label = zero
-        spot = like(-1, lane_numbers(x))
-        if is_soft or smoothing > 0:
-            gap, mass, weight, target_sum = _spread_sums(x, sweep, top, shares)
-            if is_soft:
-                invalid = invalid | (counted & ~(absolute(target_sum - 1) <= slack))
-        if not is_soft:
-            label = _per_line(at(labels, row), count, tiled, x)
-            if ignores:
-                counted = counted & (label != ignored_label)
-            in_range = (label >= 0) & (label < classes)
-            invalid = invalid | (counted & ~in_range)
-            spot = where(in_range, like(label, spot), 0)
-            only = min(max(labels[row], 0), classes - 1)
-            if tiled:
-                spot = spot * width + lane_numbers(x)
-            weight = _look_up(weights, spot, tiled, only) if is_weighted else zero + 1
-            on_label = weight * (1 - smoothing)
-            gap += times(on_label, -below(_look_up(x, spot, tiled, only), top))
-            mass += on_label
-
-        scale = _per_line(at(sample_weights, row), count, tiled, x) if sample_weights.size else zero + 1
-        scale = where(counted & (mass > 0), scale, 0)
-        ahead = distance(x, at(logits, first + group * classes))
-        others = undefined_if_empty(exponentiate(x, sweep, top, 1, out, has_gradient, ahead), top)
-        loss = times(scale, gap + mass * log1p(others))
-        own = lane_numbers(x) < count
-        total_loss += widen(where(own, loss, 0))
-        total_weight += widen(where(own, times(scale, weight), 0))
-        if losses.size:
-            store_part(at(losses, row), count, loss)
-        if has_gradient:
-            share = times(scale, factor / (1 + others))
-            _to_gradient(out, sweep, others, mass, spot, on_label, shares, share)
-            if tiled:
-                join_columns(out, width, packed(at(gradient, first), count, classes))
-    return sum_lanes(total_loss), sum_lanes(total_weight), widen(any_lane(invalid))
+    _, start, stop = fork(team, task_count(logits, classes, inner))
+    target = Target(labels, soft, sample_weights, class_weights, smoothing, ignores, ignored_label, slack)
+    return _cross_entropy(at(logits), spacing, classes, inner, target, factor, losses, gradient, start, stop)

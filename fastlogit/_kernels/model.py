@@ -121,7 +121,7 @@ def _residuals(
         gap.value += target.value * (top - load(z + k * scores.row_step))
         mass.value += target.value
         store(r + k * scores.row_step, target.value)
-    others = exponentiate(z, sweep, top, 1, z, True, 0)
+    others = exponentiate(z, sweep, top, 1, z, True)
     share = 1 / (1 + others)
     for k in loop(0, scores.rows):
         term, target = load(z + k * scores.row_step), load(r + k * scores.row_step)
@@ -223,7 +223,7 @@ def _finish(scores: Panel, first: Value, function: Value) -> None:
                 winner.value = where(load(z + k * scores.row_step) == top, k, winner.value)
             store(z, winner.value)
         with normalizing:
-            others = exponentiate(z, sweep, top, 1, z, function == PROBABILITIES, 0)
+            others = exponentiate(z, sweep, top, 1, z, function == PROBABILITIES)
             with either(function == PROBABILITIES) as (plain, logs):
                 with plain:
                     share = 1 / (1 + others)

@@ -20,6 +20,7 @@ from .simd import (
     loop,
     minimum,
     pointer_to,
+    shuffle,
     store,
     when,
     where,
@@ -30,14 +31,20 @@ def _convert_run(
     dtype: np.dtype, source: Value, step: Value, count: Value, target: Pointer, stride: Any
 ) -> None:
     width = 8 * REGISTER_BYTES // target.bits
-    with either((step == dtype.itemsize) & (count >= width) & (stride == 1)) as (contiguous, scattered):
-        with contiguous:
+    is_long, size = (count >= width) & (stride == 1), dtype.itemsize
+    for spacing in 1, 2:  # every other number is a column of two, or the real part of a complex array
+        with when(is_long & (step == spacing * size)):
             for i in loop(0, count, width):
                 start = minimum(i, count - width)
-                store(target + start, decode(source + start * dtype.itemsize, dtype, target.element, width))
-        with scattered:
-            for i in loop(0, count):
-                target[i * stride] = decode(source + i * step, dtype, target.element)
+                first = source + start * (spacing * size)
+                vector = decode(first, dtype, target.element, width)
+                if spacing == 2:  # the second read ends on the last number wanted
+                    second = decode(first + (width - 1) * size, dtype, target.element, width)
+                    vector = shuffle(vector, second, [*range(0, width, 2), *range(width + 1, 2 * width, 2)])
+                store(target + start, vector)
+    with when(~is_long | ((step != size) & (step != 2 * size))):
+        for i in loop(0, count):
+            target[i * stride] = decode(source + i * step, dtype, target.element)
 
 
 @emitter

@@ -8,18 +8,15 @@ from .simd import (
     Value,
     concatenate,
     emitter,
-    lanes,
     load,
     loop,
     minimum,
     shuffle,
-    stack,
     store,
     when,
-    where,
 )  # fmt: skip
 
-TILE_ROWS = 128
+LONGEST_SHORT_ROW = 4
 
 
 class Panel(NamedTuple):
@@ -64,21 +61,14 @@ def window(panel: Panel, row: Any, column: Any, rows: Any, columns: Any) -> Pane
     return Panel(cell(panel, row, column), rows, columns, panel.row_step, panel.column_step)
 
 
-@emitter
-def new_tile(model: Pointer) -> Pointer:
-    """Room on the stack for TILE_ROWS vectors."""
-    return stack(model, TILE_ROWS * lanes(model))
-
-
-def _columns_of(source: Panel, row: Value, column: Value, height: int, width: int) -> list[Value]:
-    """The columns of a height x width patch. Shuffles stay within 128-bit groups, where they are cheap."""
+def _columns_of(source: Panel, row: Value, column: Value, height: int) -> list[Value]:
+    """The columns of a patch that is one 128-bit group wide. Shuffles within such groups are cheap."""
     group = 128 // source.data.bits
-    per_group = group // width
-    vectors = []
-    for first in range(0, group, per_group):
-        picked = [base + first + i for base in range(0, height, group) for i in range(per_group)]
-        vectors.append(concatenate([load(cell(source, row + i, column), width) for i in picked]))
-    for _ in range(width.bit_length() - 1):
+    vectors = [
+        concatenate([load(cell(source, row + i, column), group) for i in range(first, height, group)])
+        for first in range(group)
+    ]
+    for _ in range(group.bit_length() - 1):
         vectors = [
             shuffle(a, b, [side + base + i for base in range(0, height, group) for side in (0, height)
                            for i in range(parity, group, 2)])
@@ -90,31 +80,36 @@ def _columns_of(source: Panel, row: Value, column: Value, height: int, width: in
 
 def _rows_to(target: Panel, row: Value, column: Value, vectors: list[Value]) -> None:
     """The inverse of `_columns_of`."""
-    height, width, group = vectors[0].lanes, len(vectors), 128 // target.data.bits
-    for _ in range(width.bit_length() - 1):
+    height, group = vectors[0].lanes, len(vectors)
+    for _ in range(group.bit_length() - 1):
         vectors = [
             shuffle(a, b, [side + base + half + i for base in range(0, height, group)
                            for i in range(group // 2) for side in (0, height)])
-            for a, b in zip(vectors[: width // 2], vectors[width // 2 :], strict=True)
+            for a, b in zip(vectors[: group // 2], vectors[group // 2 :], strict=True)
             for half in (0, group // 2)
         ]  # fmt: skip
     for i in range(height):
-        base, within = i - i % group, i % group * width
-        vector, first = vectors[within // group], base + within % group
-        store(cell(target, row + i, column), shuffle(vector, vector, range(first, first + width)))
+        vector, first = vectors[i % group], i - i % group
+        store(cell(target, row + i, column), shuffle(vector, vector, range(first, first + group)))
 
 
-def _for_patches(rows: Panel, move_patch: Any, move_element: Any) -> None:
-    """Cover a row-major panel with patches. Those at the edges overlap their neighbours."""
-    height, widest = 8 * REGISTER_BYTES // rows.data.bits, 128 // rows.data.bits
-    width = where(rows.rows < height, 0, minimum(rows.columns, widest) & -2)
-    for static_width in range(2, widest + 1, 2):
-        with when(width == static_width):
+def _for_patches(rows: Panel, move_rows: Any, move_patch: Any, move_element: Any) -> None:
+    """Cover a row-major panel with patches. Those at the edges overlap their neighbours.
+
+    Short rows that follow each other are moved whole, and others a 128-bit group at a time.
+    """
+    height, group = 8 * REGISTER_BYTES // rows.data.bits, 128 // rows.data.bits
+    is_short = (rows.columns <= LONGEST_SHORT_ROW) & (rows.row_step == rows.columns)
+    is_scalar = (rows.rows < height) | (~is_short & (rows.columns < group))
+    for width in range(1, LONGEST_SHORT_ROW + 1):
+        with when(~is_scalar & is_short & (rows.columns == width)):
             for row in loop(0, rows.rows, height):
-                for column in loop(0, rows.columns, static_width):
-                    corner = minimum(row, rows.rows - height), minimum(column, rows.columns - static_width)
-                    move_patch(*corner, height, static_width)
-    with when(width == 0):
+                move_rows(minimum(row, rows.rows - height), height, width)
+    with when(~is_scalar & ~is_short):
+        for row in loop(0, rows.rows, height):
+            for column in loop(0, rows.columns, group):
+                move_patch(minimum(row, rows.rows - height), minimum(column, rows.columns - group), height)
+    with when(is_scalar):
         for column in loop(0, rows.columns):
             for row in loop(0, rows.rows):
                 move_element(row, column)
@@ -125,14 +120,19 @@ def split_columns(source: Panel, target: Pointer, step: Any) -> None:
     """Copy each column j of a row-major panel to `target + j * step`."""
     source = source._replace(column_step=1)
 
-    def move_patch(row: Value, column: Value, height: int, width: int) -> None:
-        for j, vector in enumerate(_columns_of(source, row, column, height, width)):
+    def move_rows(row: Value, height: int, width: int) -> None:
+        rows = load(source.data + row * width, height * width)
+        for j in range(width):
+            store(target + (j * step + row), shuffle(rows, rows, range(j, height * width, width)))
+
+    def move_patch(row: Value, column: Value, height: int) -> None:
+        for j, vector in enumerate(_columns_of(source, row, column, height)):
             store(target + ((column + j) * step + row), vector)
 
     def move_element(row: Value, column: Value) -> None:
         target[column * step + row] = cell(source, row, column)[0]
 
-    _for_patches(source, move_patch, move_element)
+    _for_patches(source, move_rows, move_patch, move_element)
 
 
 @emitter
@@ -140,11 +140,17 @@ def join_columns(source: Pointer, step: Any, target: Panel) -> None:
     """The inverse of `split_columns`."""
     target = target._replace(column_step=1)
 
-    def move_patch(row: Value, column: Value, height: int, width: int) -> None:
-        vectors = [load(source + ((column + j) * step + row), height) for j in range(width)]
+    def move_rows(row: Value, height: int, width: int) -> None:
+        columns = [load(source + (j * step + row), height) for j in range(width)]
+        joined = concatenate(columns + columns[:1] * (LONGEST_SHORT_ROW - width))
+        picks = [j * height + i for i in range(height) for j in range(width)]
+        store(target.data + row * width, shuffle(joined, joined, picks))
+
+    def move_patch(row: Value, column: Value, height: int) -> None:
+        vectors = [load(source + ((column + j) * step + row), height) for j in range(128 // source.bits)]
         _rows_to(target, row, column, vectors)
 
     def move_element(row: Value, column: Value) -> None:
         cell(target, row, column)[0] = source[column * step + row]
 
-    _for_patches(target, move_patch, move_element)
+    _for_patches(target, move_rows, move_patch, move_element)

@@ -74,7 +74,7 @@ def _softmax_residual(z: Pointer, classes: Value, padded: Value, row: Value, lab
     top, gap = peak(z, sweep), Variable(splat(0, z))
     for offset in loop(0, padded, lanes(z)):
         gap.value += times(target_at(offset), top - load(z + offset))
-    others = exponentiate(z, sweep, top, 1, z, True, 0)
+    others = exponentiate(z, sweep, top, 1, z, True)
     for offset in loop(0, padded, lanes(z)):
         p = load(z + offset) / (1 + others)
         store(z + offset, where(p < (1e-20 if z.bits == 32 else 1e-130), 0, p) - target_at(offset))

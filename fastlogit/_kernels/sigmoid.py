@@ -13,6 +13,7 @@ from .simd import (
     fork,
     lane_numbers,
     lanes,
+    load_optional,
     load_part,
     max_lanes,
     splat,
@@ -39,12 +40,8 @@ def transform(team: Team, x: Reals, out: RealsOut, function: int) -> None:
         store_part(at(out, i), stop - i, value)
 
 
-def _optional(array: Reals, offset: Value, used: Value, default: float) -> Value:
-    """A vector of an array that is empty when the caller gave none."""
-    vector = Variable(splat(default, array))
-    with when(array.shape[0] > 0):
-        vector.value = load_part(at(array) + offset, used, default)
-    return vector.value
+def _optional(array: Reals, offset: Value, used: Value) -> Value:
+    return load_optional(at(array) + offset, array.shape[0] > 0, used, 1)
 
 
 @emitter
@@ -58,8 +55,8 @@ def _binary_loss(
         offset += start
         x, target = load_part(at(logits) + offset, used, 0), load_part(at(targets) + offset, used, 0)
         valid.value &= (target >= 0) & (target <= 1)
-        weight = where(lane_numbers(x) < used, _optional(weights, offset, used, 1), 0)
-        negative, positive = weight * (1 - target), weight * target * _optional(pos_weights, offset, used, 1)
+        weight = where(lane_numbers(x) < used, _optional(weights, offset, used), 0)
+        negative, positive = weight * (1 - target), weight * target * _optional(pos_weights, offset, used)
         if_negative, if_positive = softplus_pair(x)
         loss = times(negative, if_negative) + times(positive, if_positive)
         with when(losses.shape[0] > 0):

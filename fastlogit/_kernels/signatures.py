@@ -12,12 +12,12 @@ from numba import types
 from .dense import Dense
 from .panels import Panel
 from .selection import Selection
-from .simd import PointerType, StaticType
+from .simd import LOCATION, FlatType, PointerType, StaticType
 from .sparse import Csr
 
 DENSE = ()
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_DENSE = types.NamedUniTuple(types.int64, len(Dense._fields), Dense)
+_DENSE = types.NamedTuple([LOCATION] + (len(Dense._fields) - 1) * [types.int64], Dense)
 
 
 def numba_type(annotation: Any, *key: Any) -> types.Type:
@@ -25,7 +25,8 @@ def numba_type(annotation: Any, *key: Any) -> types.Type:
 
 
 def _array(ndim: int, element: Any = None, layout: str = "C", *, written: bool = False) -> Any:
-    return lambda real, *_: types.Array(numba.from_dtype(element or real), ndim, layout, readonly=not written)
+    kind = FlatType if ndim == 1 else types.Array
+    return lambda real, *_: kind(numba.from_dtype(element or real), ndim, layout, readonly=not written)
 
 
 def _data(real: np.dtype, storage: tuple[np.dtype, ...]) -> types.Type:
@@ -39,7 +40,7 @@ def _matrix(real: np.dtype, *_: Any) -> types.Type:
     return types.NamedTuple([PointerType(numba.from_dtype(real))] + 4 * [types.int64], Panel)
 
 
-# C-contiguous arrays. Reals have the key's dtype.
+# C-contiguous arrays. Reals have the key's dtype. Where one axis is asked for, any shape is flattened.
 Reals = Annotated[np.ndarray, _array(1)]
 Reals2 = Annotated[np.ndarray, _array(2)]
 RealsOut = Annotated[np.ndarray, _array(1, written=True)]
@@ -53,6 +54,7 @@ HalvesOut = Annotated[np.ndarray, _array(1, np.int16, written=True)]  # the bits
 Indices2 = Annotated[np.ndarray, _array(2, np.int64)]
 
 # Reals with any steps that are not negative. Whether they are written is for the kernel to say.
+Spaced = Annotated[np.ndarray, _array(1, layout="A")]  # contiguous slabs; another argument says how far apart
 Strided2 = Annotated[np.ndarray, _array(2, layout="A")]
 Strided3 = Annotated[np.ndarray, _array(3, layout="A")]
 

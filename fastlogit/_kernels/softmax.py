@@ -1,7 +1,10 @@
 """Softmax, log-softmax and logsumexp along the middle axis of an (outer, classes, inner) array."""
 
+import math
+
+from .batches import batches, new_tile, per_line, task_count
 from .elementary import exp, log1p
-from .jit import kernel, routine
+from .jit import kernel
 from .lines import (
     Sweep,
     below,
@@ -16,92 +19,107 @@ from .lines import (
     to_probabilities,
     undefined_if_empty,
 )
-from .panels import TILE_ROWS, join_columns, new_tile, packed, split_columns
-from .signatures import Reals, RealsOut, Team
+from .signatures import RealsOut, Spaced, Team
 from .simd import (
     Pointer,
     Value,
+    Variable,
     at,
-    distance,
     either,
     emitter,
     fork,
     lanes,
+    like,
     load,
     load_part,
+    loop,
     store,
     store_part,
+    when,
+    where,
 )
 
 SOFTMAX, LOG_SOFTMAX, LOGSUMEXP = range(3)
 
 
-@routine
-def normalize_lines(
-    x: Pointer, out: Pointer, sweep: Sweep, temperature: float, function: int, ahead: int
-) -> None:
-    """One vector's worth of lines. `out` is laid out like `x`, or holds one number a line."""
-    top, scale = peak(x, sweep), 1 / temperature
-    others = exponentiate(x, sweep, top, scale, out, function == SOFTMAX, ahead)
-    if function == SOFTMAX:
-        to_probabilities(out, sweep, undefined_if_empty(1 / (1 + others), top))
-    else:
-        _write_logs(x, out, sweep, top, log1p(others), temperature, function)
+@emitter
+def _normalizer(function: Value, top: Value, others: Value, temperature: Value) -> Value:
+    """What a line's terms are multiplied by; or what its logs are lowered by; or its logsumexp."""
+    result = Variable(top)
+    with either(function == SOFTMAX) as (plain, logs):
+        with plain:
+            result.value = undefined_if_empty(1 / (1 + others), top)
+        with logs:
+            log_total = log1p(others)
+            smooth_maximum = top + log_total * temperature
+            result.value = where(function == LOGSUMEXP, smooth_maximum, undefined_if_empty(log_total, top))
+    return result.value
 
 
 @emitter
-def _write_logs(
-    x: Pointer, out: Pointer, sweep: Sweep, top: Value, log_total: Value, temperature: Value, function: Value
-) -> None:
-    with either(function == LOG_SOFTMAX) as (each, only_total):
-        with each:
-            to_logs(x, out, sweep, top, 1 / temperature, undefined_if_empty(log_total, top))
-        with only_total:
-            store_part(out, sweep.period, top + log_total * temperature)
+def _normalize(
+    logits: Pointer, spacing: Value, results: Pointer, classes: Value, inner: Value, temperature: Value,
+    function: Value, start: Value, stop: Value,
+) -> None:  # fmt: skip
+    tile, tops, sums, scale = new_tile(logits), per_line(logits), per_line(logits), 1 / temperature
+    is_reduced = function == LOGSUMEXP
+    for batch in batches(logits, classes, inner, spacing, start, stop):
+        x, out = batch.fetch(logits + batch.source, spacing, tile), batch.room(results, tile)
+        for lines in batch.each():
+            lines.put(tops, peak(x + lines.source, lines.sweep))
+        for lines in batch.each():
+            source, target = x + lines.source, out + lines.offset
+            coming = logits + batch.following + lines.source
+            written = where(is_reduced, coming, results + batch.start + lines.offset + 4 * lanes(x))
+            others = exponentiate(
+                source, lines.sweep, lines.get(tops), scale, target, function == SOFTMAX, [coming, written]
+            )
+            lines.put(sums, others)
+        is_final = is_reduced & ((batch.turned == 0) | (inner == 1))
+        normalizers = where(is_final, results + batch.first_line, sums)
+        for i in loop(0, batch.line_count, lanes(x)):
+            used = batch.line_count - i
+            top, others = load_part(tops + i, used, 0), load_part(sums + i, used, 0)
+            normalizer = _normalizer(function, top, others, temperature)
+            store_part(normalizers + i, where(is_final, used, lanes(x)), normalizer)
+        with when(function == SOFTMAX):
+            for lines in batch.each():
+                to_probabilities(out + lines.offset, lines.sweep, lines.get(sums))
+        with when(function == LOG_SOFTMAX):
+            for lines in batch.each():
+                source, target = x + lines.source, out + lines.offset
+                to_logs(source, target, lines.sweep, lines.get(tops), scale, lines.get(sums))
+        with when(~is_final):
+            target = results + where(is_reduced, batch.first_line, batch.start)
+            batch.deliver(where(is_reduced, sums, tile), target, where(is_reduced, inner, classes * inner))
 
 
 @kernel
 def normalize(
-    team: Team, logits: Reals, results: RealsOut, classes: int, inner: int, temperature: float, function: int
-) -> None:
-    """`results` is laid out like `logits`, and may be them; for LOGSUMEXP it lacks the class axis."""
-    x, out, width, slab = at(logits), at(results), lanes(logits), classes * inner
-    out_slab = inner if function == LOGSUMEXP else slab
-    groups = (inner + width - 1) // width
-    _, start, stop = fork(team, logits.size // slab * groups)
-    if inner >= width:
-        i, line = start // groups, start % groups * width
-        for _ in range(start, stop):
-            sweep = side_by_side(classes, inner, min(width, inner - line))
-            ahead = width if line + width < inner else slab - line
-            source, target = x + (i * slab + line), out + (i * out_slab + line)
-            normalize_lines(source, target, sweep, temperature, function, ahead)
-            i, line = (i, line + width) if line + width < inner else (i + 1, 0)
-    elif slab > TILE_ROWS or 4 * (stop - start) < width:
-        sweep = interleaved(classes, inner, x)
-        for i in range(start, stop):
-            normalize_lines(x + i * slab, out + i * out_slab, sweep, temperature, function, slab)
-    else:
-        # Small slabs would waste lanes, so a tile turns them to lie side by side.
-        tile = new_tile(x)
-        sweep = side_by_side(classes, inner * width, width)
-        for i in range(start, stop, width):
-            count = min(width, stop - i)
-            split_columns(packed(x + i * slab, count, slab), tile, width)
-            ahead = distance(tile, x + (i + width) * slab)
-            for line in range(inner):
-                normalize_lines(tile + line * width, tile + line * width, sweep, temperature, function, ahead)
-            join_columns(tile, width, packed(out + i * out_slab, count, out_slab))
+    team: Team, logits: Spaced, spacing: int, results: RealsOut, classes: int, inner: int, temperature: float,
+    function: int,
+) -> None:  # fmt: skip
+    """`results` has the shape of `logits`, and may be them; for LOGSUMEXP it lacks the class axis."""
+    is_certain = classes == 1 and spacing == inner
+    inner = logits.size if is_certain else inner
+    _, start, stop = fork(team, task_count(logits, classes, inner))
+    if not is_certain:
+        _normalize(at(logits), spacing, at(results), classes, inner, temperature, function, start, stop)
+        return
+    for i in range(start * lanes(logits), stop * lanes(logits), lanes(logits)):
+        x = load_part(at(logits, i), inner - i, 0)
+        certain = where(x > -math.inf, like(function == SOFTMAX, x), math.nan)
+        store_part(at(results, i), inner - i, where(function == LOGSUMEXP, x, certain))
 
 
 @emitter
 def _write_probabilities(
     x: Pointer, out: Pointer, sweep: Sweep, top: Value, scale: Value, share: Value, ahead: Value
 ) -> None:
-    for offset, used in steps(sweep):
+    for offset, used in steps(sweep, x):
         prefetch_vector(x + offset + ahead)
         prefetch_vector(out + offset + ahead)
-        store_part(out + offset, used, exp(below(load_part(x + offset, used, 0), top) * scale) * share)
+        store_part(out + offset, used, exp(below(load_part(x + offset, used, 0), top, scale)) * share)
 
 
 @emitter
@@ -111,15 +129,15 @@ def _joined(tops: Pointer, sums: Pointer, pieces: Value, scale: Value) -> tuple[
     top = peak(tops, sweep)
 
     def terms(offset: Value, _: Value) -> list[Value]:
-        return [exp(below(load(tops + offset), top) * scale) * load(sums + offset)]
+        return [exp(below(load(tops + offset), top, scale)) * load(sums + offset)]
 
-    return top, exponentiate(tops, sweep, top, scale, tops, False, 0) + line_sums(sweep, tops, 1, terms)[0]
+    return top, exponentiate(tops, sweep, top, scale, tops, False) + line_sums(sweep, tops, 1, terms)[0]
 
 
 @kernel
 def normalize_in_pieces(
-    team: Team, logits: Reals, results: RealsOut, classes: int, inner: int, temperature: float, function: int,
-    pieces: int, tops: RealsOut, sums: RealsOut, is_second: bool,
+    team: Team, logits: Spaced, spacing: int, results: RealsOut, classes: int, inner: int, temperature: float,
+    function: int, pieces: int, tops: RealsOut, sums: RealsOut, is_second: bool,
 ) -> None:  # fmt: skip
     """`normalize` in two calls, for long lines, cut so that threads can share them and caches hold them.
 
@@ -131,8 +149,9 @@ def normalize_in_pieces(
     for task in range(start, stop):
         i, piece, group = task // (pieces * groups), task // groups % pieces, task % groups
         first, line = classes * piece // pieces, group * width
-        count, place = classes * (piece + 1) // pieces - first, (i * classes + first) * inner + line
-        x, out, joint = at(logits, place), at(results, place), (i * groups + group) * pieces * width
+        count, place = classes * (piece + 1) // pieces - first, first * inner + line
+        x, out = at(logits, i * spacing + place), at(results, i * classes * inner + place)
+        joint = (i * groups + group) * pieces * width
         sweep = side_by_side(count, inner, min(width, inner - line))
         if inner < width:
             sweep = interleaved(count, inner, x)
@@ -140,14 +159,14 @@ def normalize_in_pieces(
         if not is_second:
             top = peak(x, sweep)
             store(at(tops, joint + piece * width), top)
-            others = exponentiate(x, sweep, top, scale, out, False, ahead if groups > 1 else count * inner)
-            store(at(sums, joint + piece * width), others)
+            coming = x + (ahead if groups > 1 else count * inner)
+            store(at(sums, joint + piece * width), exponentiate(x, sweep, top, scale, out, False, (coming,)))
         elif function != LOGSUMEXP or piece == 0:
             top, others = _joined(at(tops, joint), at(sums, joint), pieces, scale)
+            normalizer = _normalizer(function, top, others, temperature)
             if function == SOFTMAX:
-                _write_probabilities(
-                    x, out, sweep, top, scale, undefined_if_empty(1 / (1 + others), top), ahead
-                )
+                _write_probabilities(x, out, sweep, top, scale, normalizer, ahead)
+            elif function == LOG_SOFTMAX:
+                to_logs(x, out, sweep, top, scale, normalizer)
             else:
-                out = at(results, i * inner + line) if function == LOGSUMEXP else out
-                _write_logs(x, out, sweep, top, log1p(others), temperature, function)
+                store_part(at(results, i * inner + line), sweep.period, normalizer)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._threads import team_for
 HALF = np.dtype(np.float16)
 BLOCK = 2**18  # elements
 SMALL = 2**11  # elements, too few to ask whether threads would pay
+CHEAP_COPY = 2**14  # elements, quicker to copy than to plan for
 COST = {SINGLE: 0.7, DOUBLE: 1.6}  # nanoseconds for one exp and what goes with it
 
 
@@ -25,6 +27,16 @@ def memory_order(x: np.ndarray) -> list[int]:
 
 def is_direct(array: np.ndarray, dtype: np.dtype) -> bool:
     return array.dtype == dtype and array.flags.c_contiguous
+
+
+def spacing_of(array: np.ndarray, first: int, dtype: np.dtype) -> int:
+    """Elements from slab to slab, each made of the axes from `first` on; 0 unless kernels can read them."""
+    outer = [axis for axis in zip(array.shape[:first], array.strides, strict=False) if axis[0] > 1]
+    if not (array.size and is_direct(array[(0,) * first + (...,)], dtype)):
+        return 0
+    is_even = all(step == extent * finer for (_, step), (extent, finer) in pairwise(outer))
+    spacing, misfit = divmod(outer[-1][1] if outer else array.nbytes, array.itemsize)
+    return spacing if is_even and spacing > 0 and not misfit else 0
 
 
 def blocks(shape: tuple[int, ...], line: int = 1) -> Iterator[tuple[Any, ...]]:
@@ -41,18 +53,18 @@ def blocks(shape: tuple[int, ...], line: int = 1) -> Iterator[tuple[Any, ...]]:
 
 
 def _as_matrix(block: np.ndarray) -> np.ndarray | None:
-    """A 2-D view whose rows are long enough to be worth a kernel, if there is one."""
+    """A 2-D view for the packing kernel, if there is one."""
     block = block.squeeze()
     while block.ndim > 2 and block.strides[0] == block.shape[1] * block.strides[1]:
         block = block.reshape(-1, *block.shape[2:])
-    return block if block.ndim == 2 and block.shape[1] >= 8 else None
+    return block if block.ndim == 2 and block.shape[1] > 1 else None
 
 
 def fill(buffer: np.ndarray, block: np.ndarray) -> np.ndarray:
     """Copy a block into a flat buffer."""
-    is_long = block.size >= 8 * SMALL and buffer.dtype in COST and block.itemsize <= 8
-    if is_long and block.flags.c_contiguous:
-        flat, whole = block.ravel(), block.size - block.size % 256
+    is_long = block.size >= CHEAP_COPY and buffer.dtype in COST and block.itemsize <= 8
+    if is_long and (block.flags.c_contiguous or block.size in block.shape):
+        flat, whole = block.reshape(-1), block.size - block.size % 256
         block, buffer[whole:] = flat[:whole].reshape(-1, 256), flat[whole:]
     if is_long and (rows := _as_matrix(block)) is not None:
         X, out = dense_fields(rows, buffer.dtype), buffer[: rows.size].reshape(rows.shape)
@@ -68,6 +80,11 @@ def read(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:
         return NOTHING[dtype, 1]
     block = array[index]
     return block.ravel() if is_direct(block, dtype) else fill(np.empty(block.size, dtype), block)
+
+
+def staged(block: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+    """A block for a kernel that can work in place, and will write to `buffer`."""
+    return block if is_direct(block, buffer.dtype) else fill(buffer, block)
 
 
 def room(array: np.ndarray | None, index: Any, dtype: np.dtype) -> np.ndarray:

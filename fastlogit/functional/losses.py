@@ -23,7 +23,7 @@ from .._kernels import losses as kernels
 from .._kernels.sigmoid import binary_loss
 from .._kernels.signatures import SOLO
 from .._threads import team_for
-from .blocks import COST, SMALL, blocks, deliver, is_direct, read, room
+from .blocks import BLOCK, CHEAP_COPY, COST, SMALL, blocks, deliver, is_direct, read, room, spacing_of
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -137,13 +137,14 @@ def _plain_cross_entropy(logits: Any, labels: Any, with_gradient: bool) -> tuple
     if not (type(logits) is type(labels) is np.ndarray and logits.ndim == 2 and labels.dtype == INDEX):
         return None
     (rows, classes), dtype, size = logits.shape, logits.dtype, logits.size
-    if not (dtype in COST and 0 < size < 2**31 and labels.shape == (rows,) and logits.flags.c_contiguous):
+    is_ready = size < CHEAP_COPY or (logits.flags.c_contiguous and size < 2**31)
+    if not (is_ready and size and dtype in COST and labels.shape == (rows,)):
         return None
     nothing, team = NOTHING[dtype, 1], SOLO if size < SMALL else team_for(size * COST[dtype])
     gradient = np.empty((rows, classes), dtype) if with_gradient else None
     total, _, invalid = kernels.cross_entropy[dtype](
-        team, logits.ravel(), classes, labels.ravel(), nothing, nothing, nothing, 0.0, False, 0, 0.0,
-        1 / rows, nothing, nothing if gradient is None else gradient.ravel(),
+        team, logits.ravel(), classes, classes, 1, labels.ravel(), nothing, nothing, nothing, 0.0, False, 0,
+        0.0, 1 / rows, nothing, nothing if gradient is None else gradient,
     )  # fmt: skip
     return None if invalid else (dtype.type(total / rows), gradient)
 
@@ -174,25 +175,39 @@ def _cross_entropy(
     dtype, stored = _working_dtype(logits, by_row, by_class), result_dtype(logits.dtype)
     weights, class_weights = _sample_weights(by_row, shape), read(by_class, ..., dtype)
     losses = _outputs(reduction == "none", shape, stored)
-    gradient = _outputs(with_gradient, logits.shape, stored)
     labels, soft = (None, target) if is_soft else (target, None)
-
     factor = 1.0
     if with_gradient and reduction == "mean":
         total_weight = _total_weight(shape, target, weights, class_weights, ignored)
         factor = 1 / total_weight if total_weight else 0.0
     settings = smoothing, ignored is not None, operator.index(ignored or 0), sum_slack(target.dtype), factor
 
-    direct = is_direct(logits, dtype) and is_direct(target, dtype if is_soft else INDEX)
-    direct = direct and (weights is None or is_direct(weights, dtype))
+    # Kernels read rows that lie evenly, or else whole columns, in place. Other layouts are copied by block.
+    inner, spacing, indices = 1, 0, blocks(shape, classes)
+    needs_copies = any(
+        a is not None and not is_direct(a, kind) for a, kind in [(labels, INDEX), (weights, dtype)]
+    )
+    if (
+        stored == dtype
+        and _lie_by_column(dtype, logits, soft)
+        and not (needs_copies and len(logits) > BLOCK // 8)
+    ):
+        inner, spacing, indices = len(logits), logits.size, iter([(...,)])
+        logits, soft = logits.T, soft if soft is None else soft.T
+    elif stored == dtype and (soft is None or is_direct(soft, dtype)):
+        spacing = spacing_of(logits, len(shape), dtype)
+        indices = blocks(shape, min(classes, 8)) if spacing else indices
+    gradient = _outputs(with_gradient, logits.shape, stored)
+
     total = counted = 0.0
-    for index in [...] if direct else blocks(shape, classes):
-        block = read(logits, index, dtype)
+    for index in indices:
+        block = logits[index] if spacing else read(logits, index, dtype)
         given = read(labels, index, INDEX), read(soft, index, dtype), read(weights, index, dtype)
         each, slopes = room(losses, index, dtype), room(gradient, index, dtype)
         loss, weight, invalid = kernels.cross_entropy[dtype](
-            team_for(block.size * COST[dtype]), block, classes, *given, class_weights, *settings, each, slopes
-        )
+            team_for(block.size * COST[dtype]), block, spacing or classes, classes, inner, *given,
+            class_weights, *settings, each, slopes,
+        )  # fmt: skip
         if invalid and is_soft:
             check_distributions(target, "target")
         elif invalid:
@@ -200,7 +215,14 @@ def _cross_entropy(
         deliver(losses, index, each)
         deliver(gradient, index, slopes)
         total, counted = total + loss, counted + weight
+    gradient = gradient.T if with_gradient and inner > 1 else gradient
     return _reduced(reduction, total, counted, losses, stored), gradient
+
+
+def _lie_by_column(dtype: np.dtype, logits: np.ndarray, soft: np.ndarray | None) -> bool:
+    """With rows enough to fill a vector."""
+    is_fit = logits.ndim == 2 and len(logits) >= 32 and logits.size < 2**31
+    return is_fit and is_direct(logits.T, dtype) and (soft is None or is_direct(soft.T, dtype))
 
 
 def _total_weight(
@@ -223,9 +245,27 @@ def _total_weight(
     return sum(map(of_block, blocks(shape)))
 
 
+def _plain_binary(logits: Any, target: Any, with_gradient: bool) -> tuple[Any, Any] | None:
+    """The usual call, which needs no planning. None for any other, and for a bad target."""
+    if not (type(logits) is type(target) is np.ndarray and logits.shape == target.shape):
+        return None
+    dtype, size = logits.dtype, logits.size
+    if not (dtype in COST and 0 < size < CHEAP_COPY and target.dtype.kind in "fiub"):
+        return None
+    nothing, gradient = NOTHING[dtype, 1], np.empty(logits.shape, dtype) if with_gradient else None
+    total, invalid = binary_loss[dtype](
+        team_for(2 * size * COST[dtype]), logits.ravel(), np.ascontiguousarray(target, dtype), nothing,
+        nothing, 1 / size, nothing, nothing if gradient is None else gradient,
+    )  # fmt: skip
+    return None if invalid else (dtype.type(total / size), gradient)
+
+
 def _binary(
     logits: Any, target: Any, sample_weight: Any, pos_weight: Any, reduction: str, with_gradient: bool
 ) -> tuple[Any, Any]:
+    is_plain = sample_weight is pos_weight is None and reduction == "mean"
+    if is_plain and (result := _plain_binary(logits, target, with_gradient)):
+        return result
     logits, target = as_numbers(logits, "logits"), as_numbers(target, "target")
     _check_reduction(reduction)
     if target.shape != logits.shape:

@@ -9,7 +9,7 @@ from .._inputs.arrays import as_numbers, with_output, working_dtype
 from .._kernels.sigmoid import LOG_SIGMOID, LOGIT, SIGMOID, transform
 from .._kernels.signatures import SOLO
 from .._threads import team_for
-from .blocks import COST, SMALL, blocks, deliver, is_direct, memory_order, read, room
+from .blocks import CHEAP_COPY, COST, SMALL, blocks, deliver, is_direct, memory_order, room, staged
 
 
 def sigmoid(x: ArrayLike, *, out: np.ndarray | None = None) -> Any:
@@ -28,24 +28,22 @@ def logit(p: ArrayLike, *, out: np.ndarray | None = None) -> Any:
 
 
 def _apply(function: int, x: Any, name: str, out: np.ndarray | None) -> Any:
-    if (
-        type(x) is np.ndarray
-        and out is None
-        and (dtype := x.dtype) in COST
-        and x.flags.c_contiguous
-        and x.ndim
-    ):
-        result, size = np.empty(x.shape, dtype), x.size
-        transform[dtype](
-            SOLO if size < SMALL else team_for(size * COST[dtype]), x.ravel(), result.ravel(), function
-        )
-        return result
+    x = np.array(x) if type(x) is float else x
+    if type(x) is np.ndarray and out is None and (dtype := x.dtype) in COST:
+        if (size := x.size) < SMALL:
+            result = x.copy()  # quicker than np.empty, and right for any layout
+            transform[dtype](SOLO, result, result, function)
+            return result if x.ndim else result[()]
+        if size < CHEAP_COPY or x.flags.c_contiguous:
+            result = np.empty(x.shape, dtype)
+            transform[dtype](team_for(size * COST[dtype]), np.ascontiguousarray(x), result, function)
+            return result
 
     x, result = with_output(as_numbers(x, name), out)
     dtype, order = working_dtype(x.dtype), memory_order(x)
     source, target = x.transpose(order), result.transpose(order)
     for index in [...] if is_direct(source, dtype) and is_direct(target, dtype) else blocks(source.shape):
         buffer = room(target, index, dtype)
-        transform[dtype](team_for(buffer.size * COST[dtype]), read(source, index, dtype), buffer, function)
+        transform[dtype](team_for(buffer.size * COST[dtype]), staged(source[index], buffer), buffer, function)
         deliver(target, index, buffer)
     return out if out is not None else result if x.ndim else result[()]

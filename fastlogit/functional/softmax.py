@@ -12,7 +12,21 @@ from .._kernels.signatures import SOLO
 from .._kernels.simd import VECTOR_BYTES
 from .._kernels.softmax import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, normalize, normalize_in_pieces
 from .._threads import team_for
-from .blocks import BLOCK, COST, SMALL, blocks, deliver, fill, is_direct, memory_order, read, room
+from .blocks import (
+    BLOCK,
+    CHEAP_COPY,
+    COST,
+    SMALL,
+    blocks,
+    deliver,
+    fill,
+    is_direct,
+    memory_order,
+    read,
+    room,
+    spacing_of,
+    staged,
+)
 
 Axis = int | tuple[int, ...] | None
 LONG_LINE = BLOCK // 2
@@ -41,21 +55,26 @@ def _apply(function: int, x: Any, axis: Any, temperature: float, out: np.ndarray
     """The usual call needs no planning, and is short enough that each line here counts."""
     if type(x) is np.ndarray and out is None and type(temperature) is float and 1e-30 < temperature < 1e30:
         shape, dtype, size = x.shape, x.dtype, x.size
-        if type(axis) is int and size and shape and dtype in COST and x.flags.c_contiguous:
+        is_small = size < CHEAP_COPY
+        if type(axis) is int and size and shape and dtype in COST and (is_small or x.flags.c_contiguous):
             after = () if axis == -1 else shape[normalize_axis_index(axis, x.ndim) + 1 :]
             result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
-            inner = math.prod(after) if after else 1
-            if size < SMALL:
-                normalize[dtype](SOLO, x.ravel(), result.ravel(), shape[axis], inner, temperature, function)
+            classes, inner = shape[axis], math.prod(after) if after else 1
+            if is_small:
+                x, team = np.ascontiguousarray(x), SOLO if size < SMALL else team_for(size * COST[dtype])
+                normalize[dtype](team, x, classes * inner, result, classes, inner, temperature, function)
             else:
-                _run(x.ravel(), result.ravel(), shape[axis], inner, temperature, function)
+                _run(x, classes * inner, result, classes, inner, temperature, function)
             return result
     return _planned(function, as_numbers(x, "x"), axis, _checked(temperature), out)
 
 
-def _run(x: np.ndarray, out: np.ndarray, classes: int, inner: int, temperature: float, function: int) -> None:
+def _run(
+    x: np.ndarray, spacing: int, out: np.ndarray, classes: int, inner: int, temperature: float, function: int
+) -> None:
     """Long lines go in pieces, unless there are enough to share out and each fits in cache."""
-    dtype, slab, arguments = x.dtype, classes * inner, (x, out, classes, inner, temperature, function)
+    dtype, slab = x.dtype, classes * inner
+    arguments = x, spacing, out, classes, inner, temperature, function
     outer, cost, width = x.size // slab, x.size * COST[dtype], VECTOR_BYTES // x.itemsize
     pieces = min(slab // PIECE, math.isqrt(classes) // 5, 64)
     vectors = outer * pieces * -(-inner // width)
@@ -91,8 +110,8 @@ def _smooth_maximum(x: np.ndarray, axes: tuple[int, ...], temperature: float, dt
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     if not x.size:
         return np.full(shape, -np.inf, dtype)
-    working = working_dtype(x.dtype)
-    if x.size // math.prod(shape) > LONG_LINE and not is_direct(x.transpose(_plan(x, axes)[0]), working):
+    working, (order, first, _) = working_dtype(x.dtype), _plan(x, axes)
+    if x.size // math.prod(shape) > LONG_LINE and not spacing_of(x.transpose(order), first, working):
         # A long line that needs converting is cut into pieces that a buffer can hold.
         axis = max(axes, key=lambda axis: x.shape[axis])
         pieces = np.array_split(x, min(x.size // math.prod(shape) * 2 // LONG_LINE, x.shape[axis]), axis)
@@ -119,16 +138,19 @@ def _normalize(
     dtype = working_dtype(x.dtype) if 1e-30 < temperature < 1e30 else DOUBLE
     order, first, last = _plan(x, axes)
     x, out = x.transpose(order), out.transpose(order)
-    classes = math.prod(x.shape[first:last])
-    if classes > BLOCK and function != LOGSUMEXP and is_direct(out, dtype) and not is_direct(x, dtype):
-        out[...] = x  # a buffer would have to hold a whole line
-        x = out
-    direct = is_direct(x, dtype) and is_direct(out, dtype)
-    for index in [(...,)] if direct else blocks(x.shape[:first] + x.shape[last:], classes):
+    classes, is_large = math.prod(x.shape[first:last]), math.prod(x.shape[first:]) > BLOCK
+    spacing, inner = spacing_of(x, first, dtype), math.prod(x.shape[last:])
+    if is_direct(out, dtype) and not spacing and is_large and function != LOGSUMEXP:
+        # Blocks would have to hold whole lines, or cut across the order of memory.
+        x, spacing = fill(out.reshape(-1), x), classes * inner
+    if is_direct(out, dtype) and spacing:
+        _run(x, spacing, out, classes, inner, temperature, function)
+        return
+    for index in blocks(x.shape[:first] + x.shape[last:], classes):
         if len(index) > first + 1:
             index = index[:first] + (slice(None),) * len(axes) + index[first:]
         block, buffer = x[index], room(out, index, dtype)
-        can_stage = function != LOGSUMEXP and not is_direct(block, dtype)
-        source = fill(buffer, block) if can_stage else read(x, index, dtype)
-        _run(source, buffer, classes, math.prod(block.shape[last:]), temperature, function)
+        source = read(x, index, dtype) if function == LOGSUMEXP else staged(block, buffer)
+        inner = math.prod(block.shape[last:])
+        _run(source, classes * inner, buffer, classes, inner, temperature, function)
         deliver(out, index, buffer)

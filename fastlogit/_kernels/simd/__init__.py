@@ -4,16 +4,17 @@ Generic LLVM vectors serve AVX-512, AVX2 and NEON from one source. A function ma
 that runs at compile time and writes its operations into the caller, so its loops over Python values unroll.
 """
 
+from .arguments import LOCATION, FlatType
 from .bridge import PointerType, StaticType, emitter
-from .control import Variable, either, loop, when
+from .control import Variable, either, loop, loop_while, when
 from .memory import (
     address,
     at,
     decode,
     distance,
-    gather,
     invoke,
     load,
+    load_optional,
     load_part,
     pointer_to,
     prefetch,
@@ -31,6 +32,7 @@ from .vectors import (
     as_integer,
     concatenate,
     convert,
+    first_lane,
     fma,
     lane_numbers,
     lanes,
@@ -48,9 +50,11 @@ from .vectors import (
 
 __all__ = [
     "BOARD_SIZE",
+    "LOCATION",
     "REGISTERS",
     "REGISTER_BYTES",
     "VECTOR_BYTES",
+    "FlatType",
     "Pointer",
     "PointerType",
     "StaticType",
@@ -69,16 +73,18 @@ __all__ = [
     "distance",
     "either",
     "emitter",
+    "first_lane",
     "fma",
     "fork",
-    "gather",
     "invoke",
     "lane_numbers",
     "lanes",
     "like",
     "load",
+    "load_optional",
     "load_part",
     "loop",
+    "loop_while",
     "max_lanes",
     "maximum",
     "minimum",

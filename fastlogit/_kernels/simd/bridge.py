@@ -108,6 +108,8 @@ def _register(function: Any, patterns: list[tuple[Any, ...]]) -> None:
     @cache
     def result_type(kinds: tuple[types.Type, ...]) -> types.Type:
         """Found by a dry run, so that no emitter has to declare it."""
+        if getattr(function, "__annotations__", {}).get("return", Any) is None:
+            return types.none
         context = cpu_target.target_context
         draft = ir.Function(ir.Module(), context.call_conv.get_function_type(types.none, kinds), "draft")
         with writing_to(ir.IRBuilder(draft.append_basic_block())):

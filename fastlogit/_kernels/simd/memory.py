@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from .bridge import Array, emitter
-from .control import Variable, either, loop, when
+from .control import Variable, either, when
 from .target import REGISTER_BYTES
 from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce, llvm_type
 from .vectors import as_float, as_integer, lane_numbers, lanes, splat, where
@@ -66,6 +66,8 @@ def _first(used: Value, vector: Value) -> ir.Value:
 @emitter
 def load_part(pointer: Address, used: Value, fill: Any, count: int = 0) -> Value:
     """A vector of which only the first `used` lanes are read. The others hold `fill`."""
+    if isinstance(used, int) and used >= (count or lanes(pointer)):
+        return load(pointer, count)
     filled = splat(fill, pointer, count)
     result = Variable(filled)
     with either(used >= filled.lanes, likely=True) as (whole, part):
@@ -77,9 +79,19 @@ def load_part(pointer: Address, used: Value, fill: Any, count: int = 0) -> Value
     return result.value
 
 
+def load_optional(pointer: Address, is_given: Value, used: Value, default: float) -> Value:
+    """Like `load_part`, for an array that may have been left out."""
+    vector = Variable(splat(default, pointer))
+    with when(is_given):
+        vector.value = load_part(pointer, used, default)
+    return vector.value
+
+
 @emitter
 def store_part(pointer: Address, used: Value, vector: Value) -> None:
     """Write only the first `used` lanes."""
+    if isinstance(used, int) and used >= vector.lanes:
+        return store(pointer, vector)
     with either(used >= vector.lanes, likely=True) as (whole, part):
         with whole:
             store(pointer, vector)
@@ -130,19 +142,6 @@ def invoke(location: Value, *arguments: Any) -> None:
     values = [unused, unused, *_flattened(arguments)]
     signature = ir.FunctionType(INT32, [value.type for value in values])
     builder().call(builder().inttoptr(location.ir, signature.as_pointer()), values)
-
-
-@emitter
-def gather(pointer: Address, offsets: Value) -> Value:
-    """pointer[offset] for each lane's offset."""
-    spilled, picked = stack(offsets, offsets.lanes), stack(pointer, offsets.lanes)
-    store(spilled, offsets)
-    for first in loop(0, offsets.lanes, 4):
-        four = splat(0, pointer, 4).ir
-        for lane in range(4):
-            four = builder().insert_element(four, pointer[spilled[first + lane]].ir, INT32(lane))
-        store(picked + first, Value(four))
-    return load(picked, offsets.lanes)
 
 
 @emitter

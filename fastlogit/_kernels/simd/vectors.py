@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from .bridge import emitter
 from .target import VECTOR_BYTES
-from .values import INT32, Value, builder, call, coerce, common, llvm_type
+from .values import INT32, Address, Value, builder, call, coerce, common, llvm_type
 
 
 @emitter
@@ -60,7 +60,9 @@ def as_float(value: Value) -> Value:
 
 
 @emitter
-def where(condition: Value, chosen: Any, other: Any) -> Value:
+def where(condition: Value, chosen: Any, other: Any) -> Any:
+    if isinstance(chosen, Address):
+        return Address(builder().select(condition.ir, chosen.ir, other.ir), chosen.element)
     chosen, other = common(chosen, other, lanes=condition.lanes)
     return Value(builder().select(condition.ir, chosen.ir, other.ir))
 
@@ -103,10 +105,14 @@ def concatenate(parts: list[Value]) -> Value:
     return shuffle(first, second, range(2 * first.lanes))
 
 
+def first_lane(vector: Value) -> Value:
+    return Value(builder().extract_element(vector.ir, INT32(0)))
+
+
 def _reduce(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
     while (half := vector.lanes // 2) > 0:
         vector = combine(shuffle(vector, vector, range(half)), shuffle(vector, vector, range(half, 2 * half)))
-    return Value(builder().extract_element(vector.ir, INT32(0)))
+    return first_lane(vector)
 
 
 @emitter
