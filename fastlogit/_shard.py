@@ -112,7 +112,7 @@ class Shard(NamedTuple):
         inputs = (
             design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype),
             NOTHING[DOUBLE, 2] if self.offsets is None else self.offsets, *self.target_arrays(dtype),
-            padded((parts, 2 * max(outputs, 2) + 1, height), dtype),
+            padded((parts, 2 * max(outputs, 2) + 5, height), dtype),
         )  # fmt: skip
         total, nothing = None, NOTHING[dtype, 3]
         for call in calls:

@@ -102,7 +102,9 @@ def test_every_combination_of_options(dtype, soft, reduction, shape, rng):
 @each_real
 @each_target
 @pytest.mark.parametrize("layout", ["transposed", "padded"])
-@pytest.mark.parametrize("shape", [(31, 5), (32, 2), (2051, 3), (333, 159), (97, 300)])
+@pytest.mark.parametrize(
+    "shape", [(2, 7), (5, 300), (11, 41), (31, 5), (32, 2), (2051, 3), (333, 159), (97, 300)]
+)
 def test_layouts_that_are_read_in_place(dtype, soft, layout, shape, rng):
     logits, target = problem(rng, shape, dtype, soft)
     logits, target = LAYOUTS[layout](logits), np.asfortranarray(target) if layout == "transposed" else target

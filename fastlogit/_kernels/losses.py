@@ -120,17 +120,21 @@ class _Rows:
             return minimum(maximum(labels[i], 0), self._classes - 1)
 
         for lines in batch.each():
-            with either(lines.sweep.period < lines.sweep.width) as (along, across):
-                with along:
-                    self._label_logits[lines.first] = (x + lines.source)[label_of(lines.first)]
+            source, sweep = x + lines.source, lines.sweep
+            with either(batch.is_across) as (across, along):
                 with across:
-                    label = load_part(labels + lines.first, lines.sweep.width, 0, lanes(x))
-                    spot, picked = like(label, lane_numbers(x)) * lines.sweep.stride, Variable(splat(0, x))
-                    for offset, used in steps(lines.sweep, x):
+                    label = load_part(labels + lines.first, sweep.width, 0, lanes(x))
+                    spot, picked = like(label, lane_numbers(x)) * sweep.stride, Variable(splat(0, x))
+                    for offset, used in steps(sweep, x):
                         picked.value = where(
-                            spot == offset, load_part(x + lines.source + offset, used, 0), picked.value
+                            spot == offset, load_part(source + offset, used, 0), picked.value
                         )
                     store(self._label_logits + lines.first, picked.value)
+                with along:
+                    for i in loop(0, sweep.period):
+                        self._label_logits[lines.first + i] = source[
+                            label_of(lines.first + i) * sweep.period + i
+                        ]
         with when(self._is_weighted):
             for i in loop(0, batch.line_count):
                 self._label_weights[i] = self._target.class_weights.data[label_of(i)]
@@ -172,9 +176,16 @@ class _Rows:
         kept = self.others, self._masses, self._labels, self._label_weights, self._scales
         for lines in batch.each():
             (others, mass, label, on_label, scale), sweep = map(lines.get, kept), lines.sweep
-            spot = where(sweep.period < sweep.width, label - lane_numbers(label), label * sweep.stride)
+            # The offset of the step at which each lane holds the label's logit.
+            lane, period = lane_numbers(label), sweep.period
+            spot = Variable(where(batch.is_across, label * sweep.stride, label - lane))
+            with when(~batch.is_across & (period > 1), likely=False):
+                spot.value = (label - lane // period) * period
             for offset, used in steps(sweep, terms):
-                target, place = Variable(where(spot == offset, on_label, 0)), terms + lines.offset + offset
+                target, place = (
+                    Variable(where(spot.value == offset, on_label, 0)),
+                    terms + lines.offset + offset,
+                )
                 with when(self.is_spread):
                     target.value += self._share_at(soft + lines.offset, sweep, offset, used)[2]
                 excess = (mass * load_part(place, used, 0) - target.value) - target.value * others
@@ -227,8 +238,8 @@ def cross_entropy(
 ) -> tuple[float, float, float]:  # fmt: skip
     """The sum of the rows' losses, the sum of their weights, and 0 only if every target was valid.
 
-    Matrices lie by row, and `inner` is 1; or by column, and it counts the rows, which fill a vector at least.
-    The outputs may be empty. The gradient is multiplied by `factor`.
+    Matrices lie by row, and `inner` is 1; or by column, and it counts the rows. Class weights for spread
+    targets need those to fill a vector. The outputs may be empty. The gradient is multiplied by `factor`.
     """
     _, start, stop = fork(team, task_count(logits, classes, inner))
     target = Target(labels, soft, sample_weights, class_weights, smoothing, ignores, ignored_label, slack)

@@ -104,32 +104,47 @@ def _not_finite(scores: Panel, first: Value) -> Vector:
 
 
 @emitter
-def _residuals(
-    scores: Panel, residuals: Panel, rows: Selection, first: Value, labels: Any, soft: Any, weight: Vector
-) -> Vector:
-    """Turn a vector of rows' scores into probabilities, store weight * (p - target), and return losses."""
-    z, r, width = scores.data + first, residuals.data + first, lanes(scores.data)
-    sweep = side_by_side(scores.rows, scores.row_step, width)
-    top, gap, mass = peak(z, sweep), Variable(splat(0, z)), Variable(splat(0, z))
-    label = Variable(lane_numbers(z))
+def _exponentiate(scores: Panel, first: Value, top: Vector, keep: Any) -> Vector:
+    z = scores.data + first
+    return exponentiate(z, side_by_side(scores.rows, scores.row_step, lanes(z)), top, 1, z, keep)
+
+
+@emitter
+def _peak(scores: Panel, first: Value) -> Vector:
+    return peak(scores.data + first, side_by_side(scores.rows, scores.row_step, lanes(scores.data)))
+
+
+@emitter
+def _compare(
+    scores: Panel, targets: Panel, rows: Selection, first: Value, labels: Any, soft: Any, top: Vector
+) -> tuple[Vector, Vector]:
+    """Store a vector of rows' targets, and return their scores' distance below the top, and their mass."""
+    z, label = scores.data + first, Variable(lane_numbers(scores.data))
+    gap, mass = Variable(splat(0, z)), Variable(splat(0, z))
     with when(labels.shape[0] > 0):
-        label.value = _of_rows(labels, rows, first, 0, width)
+        label.value = _of_rows(labels, rows, first, 0, lanes(z))
     for k in loop(0, scores.rows):
         target = Variable(where(label.value == k, splat(1, z), 0))
         with when(labels.shape[0] == 0):
-            target.value = _of_rows(soft, rows, first, k, width)
+            target.value = _of_rows(soft, rows, first, k, lanes(z))
         gap.value += target.value * (top - load(z + k * scores.row_step))
         mass.value += target.value
-        store(r + k * scores.row_step, target.value)
-    others = exponentiate(z, sweep, top, 1, z, True)
+        store(cell(targets, k, 0) + first, target.value)
+    return gap.value, mass.value
+
+
+@emitter
+def _to_residuals(
+    terms: Panel, targets: Panel, first: Value, others: Vector, mass: Vector, weight: Vector
+) -> None:
+    """Turn a vector of rows' terms into probabilities p, and their targets into weight * (p - target)."""
     share = 1 / (1 + others)
-    for k in loop(0, scores.rows):
-        term, target = load(z + k * scores.row_step), load(r + k * scores.row_step)
+    for k in loop(0, terms.rows):
+        z, r = cell(terms, k, 0) + first, cell(targets, k, 0) + first
         # Dropping what could never count keeps slow subnormal numbers out of the products.
-        term = where(term < (1e-20 if z.bits == 32 else 1e-130), 0, term)
-        store(z + k * scores.row_step, term * share)
-        store(r + k * scores.row_step, ((term * mass.value - target) - target * others) * (share * weight))
-    return weight * (gap.value + mass.value * log1p(others))
+        term, target = where(load(z) < (1e-20 if z.bits == 32 else 1e-130), 0, load(z)), load(r)
+        store(z, term * share)
+        store(r, ((term * mass - target) - target * others) * (share * weight))
 
 
 def _sum_of(values: Pointer, count: Value) -> Value:
@@ -180,7 +195,16 @@ def derivatives(
     classes, height, width = max(outputs, 2), rooms.shape[1], lanes(coef)
     room, spare, work = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), layer_of(scratch, part)
     scores, residuals = window(work, 0, 0, classes, height), window(work, classes, 0, classes, height)
-    row_weights, first_driven = cell(work, 2 * classes, 0), classes - outputs
+    row_weights, tops, others = (
+        cell(work, 2 * classes, 0),
+        cell(work, 2 * classes + 1, 0),
+        cell(work, 2 * classes + 2, 0),
+    )
+    gaps, masses, first_driven = (
+        cell(work, 2 * classes + 3, 0),
+        cell(work, 2 * classes + 4, 0),
+        classes - outputs,
+    )
     loss = lost = total_weight = widen(splat(0, coef))
     spoiled = splat(0, coef) != 0
     for first in range(begin + start, begin + stop, height):
@@ -188,11 +212,20 @@ def derivatives(
         block = fetch(X, rows, shift, scale, room)
         _score(block, rows, coef, intercept, offsets, scores, False)
         block_loss = lost
+        # A loop for each step lets the processor overlap the vectors of rows.
         for i in range(0, rows.count, width):
-            weight = _row_weights(weights, rows, i, row_weights)
-            store(row_weights + i, weight)
-            spoiled = spoiled | _not_finite(scores, i)
-            block_loss += widen(_residuals(scores, residuals, rows, i, labels, soft, weight))
+            spoiled, top = spoiled | _not_finite(scores, i), _peak(scores, i)
+            gap, mass = _compare(scores, residuals, rows, i, labels, soft, top)
+            store(row_weights + i, _row_weights(weights, rows, i, row_weights))
+            store(tops + i, top)
+            store(gaps + i, gap)
+            store(masses + i, mass)
+        for i in range(0, rows.count, width):
+            store(others + i, _exponentiate(scores, i, load(tops + i), True))
+        for i in range(0, rows.count, width):
+            weight, mass = load(row_weights + i), load(masses + i)
+            _to_residuals(scores, residuals, i, load(others + i), mass, weight)
+            block_loss += widen(weight * (load(gaps + i) + mass * log1p(load(others + i))))
             total_weight += widen(weight)
         loss, lost = loss + block_loss, block_loss - ((loss + block_loss) - loss)  # Kahan's sum
         driven = window(residuals, first_driven, 0, outputs, rows.count)

@@ -47,26 +47,34 @@ def _convert_run(
             target[i * stride] = decode(source + i * step, dtype, target.element)
 
 
+def _turn(dtype: np.dtype, X: Dense, first: Value, room: Panel, to_columns: Value) -> None:
+    """Copy rows that lie one way into a room that lies the other."""
+    size, staged = room.data.bits // 8, cell(room, 0, room.columns)
+    with when(X.is_native == 0):  # a room that lies by column has as much again behind it
+        _convert_run(dtype, first, X.column_step, room.rows * X.columns, staged, 1)
+    source = pointer_to(where(X.is_native != 0, first, address(staged)), room.data.element)
+    by_row = room.rows, X.columns, where(X.is_native != 0, X.row_step // size, X.columns), room.column_step
+    by_column = X.columns, room.rows, X.column_step // size, room.row_step
+    rows, columns, step, room_step = (
+        where(to_columns, *pair) for pair in zip(by_row, by_column, strict=True)
+    )
+    split_columns(Panel(source, rows, columns, step, 1), room.data, room_step)
+
+
 @emitter
 def _pack(dtype: np.dtype, X: Dense, rows: Selection, room: Panel) -> None:
-    first, size = X.address + rows.start * X.row_step, room.data.bits // 8
+    first, size, is_native = X.address + rows.start * X.row_step, dtype.itemsize, X.is_native != 0
     by_column = (room.row_step == 1) & ~rows.is_listed
-    turns = by_column & (X.column_step == dtype.itemsize) & (X.row_step != dtype.itemsize)
-    turns &= (X.is_native != 0) | (X.row_step == X.columns * dtype.itemsize)
-    with either(turns) as (turned, copied):
+    to_columns = by_column & (X.column_step == size) & (is_native | (X.row_step == X.columns * size))
+    to_rows = ~by_column & ~rows.is_listed & (X.row_step == size) & is_native & (room.column_step == 1)
+    with either((to_columns & (X.row_step != size)) | (to_rows & (rows.count >= 4))) as (turned, copied):
         with turned:
-            staged = cell(room, 0, room.columns)  # a room that lies by column has as much again behind it
-            with when(X.is_native == 0):
-                _convert_run(dtype, first, X.column_step, rows.count * X.columns, staged, 1)
-            source = pointer_to(where(X.is_native != 0, first, address(staged)), room.data.element)
-            step = where(X.is_native != 0, X.row_step // size, X.columns)
-            split_columns(Panel(source, rows.count, X.columns, step, 1), room.data, room.column_step)
+            _turn(dtype, X, first, room._replace(rows=rows.count), by_column)
         with copied, either(by_column) as (columnwise, rowwise):
             with columnwise:
                 for j in loop(0, X.columns):
-                    _convert_run(
-                        dtype, first + j * X.column_step, X.row_step, rows.count, cell(room, 0, j), 1
-                    )
+                    source = first + j * X.column_step
+                    _convert_run(dtype, source, X.row_step, rows.count, cell(room, 0, j), 1)
             with rowwise:
                 for i in loop(0, rows.count):
                     source = X.address + row_at(rows, i) * X.row_step

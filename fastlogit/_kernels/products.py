@@ -30,13 +30,13 @@ from .simd import (
     stack,
     store,
     store_part,
-    sum_lanes,
+    sums_of_lanes,
     when,
     where,
 )  # fmt: skip
 
 TALLEST = REGISTERS * 3 // 8  # rows of a tile; by two registers, it leaves a quarter of them for operands
-DOT_DEPTH_BYTES = 4096  # of each row at a time, so that a tile's rows stay in the first cache
+DOT_DEPTH_BYTES = 2048  # of each row at a time, so that a tile's rows stay in the first cache
 SHALLOW, DEEP = 16, 128  # rows of the right-hand matrix at a time
 CACHED_BYTES = 2**17  # of the right-hand matrix at a time
 
@@ -113,26 +113,35 @@ def _narrow_outer(c: Panel, a: Panel, b: Panel) -> None:
         store_part(cell(c, i, 0), c.columns, total.value)
 
 
-def _dot_strip(c: Panel, a: Panel, b: Panel, first: Value, height: int, stream: _Stream) -> None:
-    """Vectors run along the shared axis. The last tile repeats a column of b, and drops the repeat."""
+def _dot_strip(
+    c: Panel, a: Panel, b: Panel, first: Value, height: int, is_far: Value, stream: _Stream
+) -> None:
+    """Vectors run along the shared axis. The last tile repeats a column of b, and drops the repeat.
+
+    If b `is_far` from the cache, each tile prefetches for the next.
+    """
     width, count = 8 * REGISTER_BYTES // c.data.bits, 4 if height <= 2 else 2
-    whole = a.columns & -width
+    whole, totals = a.columns & -width, stack(c.data, count * height + width)
     for column in loop(0, c.columns, count):
         sums = [[Variable(splat(0, c.data, width)) for _ in range(count)] for _ in range(height)]
         lefts = [cell(a, first + i, 0) for i in range(height)]
         rights = [cell(b, 0, minimum(column + j, c.columns - 1)) for j in range(count)]
         for k in loop(0, whole, width):
             stream.advance()
+            with when(is_far):
+                for right in rights:
+                    prefetch(right + (count * b.column_step + k))
             _multiply_all(sums, lefts, rights, lambda start, k=k: load(start + k, width))
         with when(whole < a.columns):
             rest = a.columns & (width - 1)
             _multiply_all(
                 sums, lefts, rights, lambda start, rest=rest: load_part(start + whole, rest, 0, width)
             )
-        for j in range(count):
-            with when(column + j < c.columns):
-                for i in range(height):
-                    cell(c, first + i, column + j)[0] += sum_lanes(sums[i][j].value)
+        for group, vector in enumerate(sums_of_lanes([row[j].value for j in range(count) for row in sums])):
+            store(totals + group * width, vector)
+        for j in loop(0, minimum(c.columns - column, count)):
+            for i in range(height):
+                cell(c, first + i, column + j)[0] += totals[j * height + i]
 
 
 def _multiply_all(sums: list[list[Variable]], lefts: list[Any], rights: list[Any], read: Any) -> None:
@@ -148,19 +157,23 @@ def _dot(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
     layers = where(c.rows <= 2, 1, (a.columns * size + DOT_DEPTH_BYTES - 1) // DOT_DEPTH_BYTES)
     depth = maximum((a.columns // maximum(layers, 1) + 16) & -16, 16)
     span, strips = maximum(CACHED_BYTES // size // depth & -4, 4), _Strips(c.rows)
+    is_far = (layers > 1) & (b.rows * b.columns * size > 2 * CACHED_BYTES)
     for k in loop(0, a.columns, depth):
         for column in loop(0, c.columns, span):
             inner, columns = minimum(depth, a.columns - k), minimum(span, c.columns - column)
             piece = window(c, 0, column, c.rows, columns), window(a, 0, k, c.rows, inner)
             for first, height in strips:
-                _dot_strip(*piece, window(b, k, column, inner, columns), first, height, stream)
+                _dot_strip(
+                    *piece, window(b, k, column, inner, columns), first, height, is_far & (first == 0), stream
+                )
 
 
 @emitter
 def _add_product(c: Panel, a: Panel, b: Panel, ahead: Value, ahead_bytes: Value) -> None:
     step = where(c.rows <= 2, 4, 2) * (8 * REGISTER_BYTES // c.data.bits)
     stream = _Stream(ahead, ahead_bytes, (c.rows + TALLEST - 1) // TALLEST * c.columns * a.columns // step)
-    with either((a.column_step == 1) & (b.row_step == 1)) as (dot, outer):
+    is_rank_one = (a.columns == 1) & (b.column_step == 1) & (c.column_step == 1)  # lies both ways
+    with either((a.column_step == 1) & (b.row_step == 1) & ~is_rank_one) as (dot, outer):
         with dot:
             _dot(c, a, b, stream)
         with outer, either(c.columns < lanes(c.data)) as (narrow, wide):

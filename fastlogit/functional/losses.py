@@ -189,7 +189,7 @@ def _cross_entropy(
     )
     if (
         stored == dtype
-        and _lie_by_column(dtype, logits, soft)
+        and _lie_by_column(dtype, logits, soft, by_class)
         and not (needs_copies and len(logits) > BLOCK // 8)
     ):
         inner, spacing, indices = len(logits), logits.size, iter([(...,)])
@@ -219,9 +219,8 @@ def _cross_entropy(
     return _reduced(reduction, total, counted, losses, stored), gradient
 
 
-def _lie_by_column(dtype: np.dtype, logits: np.ndarray, soft: np.ndarray | None) -> bool:
-    """With rows enough to fill a vector."""
-    is_fit = logits.ndim == 2 and len(logits) >= 32 and logits.size < 2**31
+def _lie_by_column(dtype: np.dtype, logits: np.ndarray, soft: np.ndarray | None, by_class: Any) -> bool:
+    is_fit = logits.ndim == 2 and len(logits) >= (2 if by_class is None else 32) and logits.size < 2**31
     return is_fit and is_direct(logits.T, dtype) and (soft is None or is_direct(soft.T, dtype))
 
 

@@ -10,7 +10,7 @@ from .bridge import Array, emitter
 from .control import Variable, either, when
 from .target import REGISTER_BYTES
 from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce, llvm_type
-from .vectors import as_float, as_integer, lane_numbers, lanes, splat, where
+from .vectors import as_float, as_integer, lane_numbers, lanes, shuffle, splat, where
 
 
 @emitter
@@ -92,21 +92,22 @@ def store_part(pointer: Address, used: Value, vector: Value) -> None:
     """Write only the first `used` lanes."""
     if isinstance(used, int) and used >= vector.lanes:
         return store(pointer, vector)
+    vector = coerce(vector, pointer.element)
     with either(used >= vector.lanes, likely=True) as (whole, part):
         with whole:
             store(pointer, vector)
         with part:
             # Masked stores are slow on AMD and Arm, so at most one register takes one.
             count = min(8 * REGISTER_BYTES // pointer.bits, vector.lanes)
-            spilled, unmasked = stack(pointer, vector.lanes), used & -count
-            store(spilled, vector)
-            for lane in range(0, vector.lanes - count, count):
-                with when(unmasked > lane):
-                    store(pointer + lane, load(spilled + lane, count))
-            with when(unmasked < used):
-                rest = load(spilled + unmasked, count)
-                place, mask = _vector_pointer(pointer + unmasked, count), _first(used - unmasked, rest)
-                call(f"llvm.masked.store.{rest.suffix}.p0", ir.VoidType(), rest.ir, place, INT32(1), mask)
+            for first in range(0, vector.lanes, count):
+                piece = shuffle(vector, vector, range(first, first + count))
+                with when(used >= first + count):
+                    store(pointer + first, piece)
+                with when((used > first) & (used < first + count)):
+                    place, mask = _vector_pointer(pointer + first, count), _first(used - first, piece)
+                    call(
+                        f"llvm.masked.store.{piece.suffix}.p0", ir.VoidType(), piece.ir, place, INT32(1), mask
+                    )
 
 
 def decode(location: Value, dtype: np.dtype, element: ir.Type, count: int = 0) -> Value:

@@ -120,6 +120,18 @@ def sum_lanes(vector: Value) -> Value:
     return _reduce(vector, operator.add)
 
 
+def sums_of_lanes(vectors: list[Value]) -> list[Value]:
+    """Registers that between them hold each vector's sum, in order: far fewer steps than one at a time."""
+    count, runs = vectors[0].lanes, 1  # each vector is `runs` runs of lanes, one for each sum
+    while runs < count:
+        half = count // runs // 2
+        lower = [lane for start in range(0, 2 * count, 2 * half) for lane in range(start, start + half)]
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        vectors = [shuffle(a, b, lower) + shuffle(a, b, [lane + half for lane in lower]) for a, b in pairs]
+        runs *= 2
+    return vectors
+
+
 @emitter
 def max_lanes(vector: Value) -> Value:
     return _reduce(vector, maximum)
