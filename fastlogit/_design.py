@@ -1,5 +1,6 @@
 """X as kernels see it, and the passes that need no targets."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,11 @@ class ColumnStatistics(NamedTuple):
         return self._replace(mean=self.mean - shift, lowest=self.lowest - shift, highest=self.highest - shift)
 
 
+@lru_cache(256)
+def _costs(rows: int, row_size: float, is_sparse: bool, stored: np.dtype) -> Costs:
+    return Costs(rows, row_size, is_sparse, stored.itemsize <= 2 or stored.char == "f")
+
+
 class Design:
     """A matrix from `as_matrix`, or the `order` of its rows. Dense ones may be read as (x - shift) * scale.
 
@@ -60,7 +66,7 @@ class Design:
         self.rows = stored_rows if order is None else len(order)
         self.is_sparse = not isinstance(X, np.ndarray)
         row_size = X.nnz / max(stored_rows, 1) if self.is_sparse else self.columns
-        self.costs = Costs(self.rows, row_size, self.is_sparse, X.dtype.itemsize <= 2 or X.dtype.char == "f")
+        self.costs = _costs(self.rows, row_size, self.is_sparse, X.dtype)
 
     def replace(self, **changes: Any) -> "Design":
         fields = {"X": self.X, "order": self._order, "shift": self.shift, "scale": self.scale}
@@ -155,11 +161,10 @@ class Design:
         """`function` of each row's scores. Raises unless all of those are finite."""
         outputs = len(coef)
         classes = outputs if outputs > 1 else 2
-        key, parts, height, calls = plan(
-            self, dtype, outputs, self.costs.of_product_row(outputs, dtype) + classes
-        )
+        cost = self.costs.of_product_row(outputs, dtype) + classes
+        key, parts, scratch, calls = plan(self, dtype, outputs, cost, classes)
         width = 1 if function == model.WINNER else outputs if function == model.SCORES else classes
-        out, scratch = np.empty((self.rows, width), dtype), padded((parts, classes, height), dtype)
+        out = np.empty((self.rows, width), dtype)
         offsets = _NO_OFFSETS if offsets is None else offsets
         parameters = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets
         for call in calls:

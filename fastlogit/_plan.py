@@ -1,6 +1,8 @@
 """How a pass walks X: in what blocks, lying which way, and on how many threads."""
 
+import math
 from functools import lru_cache
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from ._kernels.packing import pack
 from ._kernels.products import add_product
 from ._kernels.signatures import DENSE
 from ._kernels.simd import VECTOR_BYTES
-from ._threads import LONGEST_CALL, parts_for
+from ._threads import LONGEST_CALL, WORTH_A_PART, parts_for
 from ._workspace import padded
 
 BLOCK_BYTES = 2**17  # of X at a time, to stay in the second cache between a pass's two products
@@ -20,40 +22,61 @@ LONGEST_SINGLE_SUM = 2**17  # rows that one float32 sum may take before it joins
 
 
 def plan(
-    design: Any, dtype: np.dtype, outputs: int, cost: float, by_row: bool = False, height: int = 0
-) -> tuple[Any, int, int, list[tuple[Any, ...]]]:
+    design: Any, dtype: np.dtype, outputs: int, cost: float, scratch_rows: int = 0, by_row: bool = False,
+    height: int = 0,
+) -> tuple[Any, int, np.ndarray, list[tuple[Any, ...]]]:  # fmt: skip
     """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients.
 
-    Returns the kernel's key, the team's parts, the rows in a block, and each call's arguments after the team:
-    X, order, begin, end, shift, scale, and the rooms, which are two blocks for each part.
+    Returns the kernel's key, the team's parts, `scratch_rows` of numbers for each part's block, and each call's
+    arguments after the team: X, order, begin, end, shift, scale, and the rooms: two blocks for each part.
     """
     X, rows, order = design.X, design.rows, design.order
-    parts, shift = parts_for(rows * cost), NOTHING[dtype, 1]
+    is_short = rows * cost < WORTH_A_PART
+    parts, shift = 1 if is_short else parts_for(rows * cost), NOTHING[dtype, 1]
     scale = shift
     data: Any
     storage: Any
     if design.is_sparse:
         (data, storage), height = csr_arrays(X), height or VECTOR_BYTES // dtype.itemsize
-        rooms = np.empty((2 * parts, height, 0), dtype)
+        rooms, scratch = np.empty((2 * parts, height, 0), dtype), padded((parts, scratch_rows, height), dtype)
     else:
-        data, storage, columns = dense_fields(X, dtype), DENSE, design.columns
+        data, storage = dense_fields(X, dtype), DENSE
         lies_by_column = abs(data[2]) < abs(data[3]) and not order.size
-        by_column, usual = _block(rows, columns, outputs, dtype.itemsize, lies_by_column, by_row)
-        height = height or usual
-        if by_column:
-            rooms = padded((2 * parts, columns, height), dtype, np.empty).transpose(0, 2, 1)
-        else:
-            rooms = padded((2 * parts, height, columns), dtype, np.empty)
+        rooms, scratch = (_kept_rooms if is_short else _rooms)(
+            get_ident(),
+            parts,
+            rows,
+            design.columns,
+            outputs,
+            dtype,
+            lies_by_column,
+            by_row,
+            height,
+            scratch_rows,
+        )
         if design.shift is not None:
             shift = design.shift.astype(dtype)
-            scale = np.ones(columns, dtype) if design.scale is None else design.scale.astype(dtype)
-    step = parts * int(LONGEST_CALL / cost + 1)
-    if dtype.itemsize == 4:
-        step = min(step, parts * LONGEST_SINGLE_SUM)
-    calls = []
-    for begin in range(0, rows, step):
-        calls.append((data, order, begin, begin + step if begin + step < rows else rows, shift, scale, rooms))
-    return (dtype, storage), parts, height, calls
+            scale = np.ones(design.columns, dtype) if design.scale is None else design.scale.astype(dtype)
+    if is_short and rows:
+        return (dtype, storage), 1, scratch, [(data, order, 0, rows, shift, scale, rooms)]
+    step = parts * int(min(LONGEST_CALL / cost + 1, LONGEST_SINGLE_SUM if dtype.itemsize == 4 else math.inf))
+    ranges = ((begin, min(begin + step, rows)) for begin in range(0, rows, step))
+    return (dtype, storage), parts, scratch, [(data, order, *ends, shift, scale, rooms) for ends in ranges]
+
+
+def _rooms(
+    _thread: int, parts: int, rows: int, columns: int, outputs: int, dtype: np.dtype, lies_by_column: bool,
+    by_row: bool, height: int, scratch_rows: int,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    by_column, usual = _block(rows, columns, outputs, dtype.itemsize, lies_by_column, by_row)
+    height = height or usual
+    rooms = padded(
+        (2 * parts, columns, height) if by_column else (2 * parts, height, columns), dtype, np.empty
+    )
+    return rooms.transpose(0, 2, 1) if by_column else rooms, padded((parts, scratch_rows, height), dtype)
+
+
+_kept_rooms = lru_cache(32)(_rooms)  # for each thread, since making them would be much of a short pass
 
 
 def dense_fields(X: np.ndarray, dtype: np.dtype) -> tuple[Any, ...]:
@@ -71,7 +94,6 @@ def _after_address(
     return columns, row_step, column_step, size, is_native, pack[dtype, stored], add_product[dtype]
 
 
-@lru_cache(256)
 def _block(
     rows: int, columns: int, outputs: int, item_size: int, lies_by_column: bool, by_row: bool
 ) -> tuple[bool, int]:

@@ -19,6 +19,13 @@ def design_of(X: Any, first_row: int = 0) -> Design:
     )
 
 
+def indexed_shard(X: Any, y: Any, sample_weight: Any, outputs: int, first_row: int = 0) -> Shard:
+    """For y that already holds class indices or probabilities."""
+    design = design_of(X, first_row)
+    target = as_target(y, design.rows, outputs, first_row)
+    return Shard(design, target, as_row_weights(sample_weight, design.rows, first_row))
+
+
 class Block(NamedTuple):
     """Some rows of each argument, as the user gave them."""
 
@@ -29,10 +36,7 @@ class Block(NamedTuple):
     first_row: int = 0
 
     def indexed(self, outputs: int) -> Shard:
-        """For y that already holds class indices or probabilities."""
-        design = design_of(self.X, self.first_row)
-        target = as_target(self.y, design.rows, outputs, self.first_row)
-        return Shard(design, target, as_row_weights(self.sample_weight, design.rows, self.first_row))
+        return indexed_shard(self.X, self.y, self.sample_weight, outputs, self.first_row)
 
     def labelled(self) -> "_Labelled":
         design = design_of(self.X, self.first_row)

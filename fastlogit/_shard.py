@@ -10,9 +10,10 @@ from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels import model
 from ._plan import plan
 from ._threads import team_of
-from ._workspace import merged, padded
+from ._workspace import merged
 
 CHUNK = 2**19  # numbers in a temporary array
+_NO_OFFSETS = NOTHING[DOUBLE, 2]
 
 
 class Sums(NamedTuple):
@@ -106,22 +107,22 @@ class Shard(NamedTuple):
     ) -> Sums:  # fmt: skip
         """The loss and its gradient; if asked, the Hessian's diagonal, or Grams for `pairs` of classes."""
         design, outputs, size, count = self.design, len(coef), coef.shape[1] + 1, len(pairs)
-        cost = design.costs.of_pass_row(outputs, dtype) * (1 + diagonal / 2)
+        cost = design.costs.of_pass_row(outputs, dtype) * (1.5 if diagonal else 1)
         cost += count and count * design.costs.of_gram_row(dtype)
-        key, parts, height, calls = plan(design, dtype, outputs, cost)
-        inputs = (
-            design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype),
-            NOTHING[DOUBLE, 2] if self.offsets is None else self.offsets, *self.target_arrays(dtype),
-            padded((parts, 2 * max(outputs, 2) + 5, height), dtype),
-        )  # fmt: skip
-        total, nothing = None, NOTHING[dtype, 3]
+        key, parts, scratch, calls = plan(design, dtype, outputs, cost, 2 * outputs + 7)
+        coef, intercept = design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype)
+        offsets = _NO_OFFSETS if self.offsets is None else self.offsets
+        (labels, soft, weights), total, nothing = self.target_arrays(dtype), None, NOTHING[dtype, 3]
+        # Rows this short gain nothing from padding.
+        zeros: Any = design.class_major if size > 32 or parts > 1 or design.is_sparse else np.zeros
         for call in calls:
-            gradients = design.class_major((parts, outputs, size), dtype)
-            diagonals = design.class_major((parts, outputs, size), dtype) if diagonal else nothing
+            gradients = zeros((parts, outputs, size), dtype)
+            diagonals = zeros((parts, outputs, size), dtype) if diagonal else nothing
             grams = np.zeros((parts * count, size, size), dtype) if count else nothing
             loss, weight, spoiled = model.derivatives[key](
-                team_of(parts), *call, *inputs, gradients, diagonals, pairs, grams
-            )
+                team_of(parts), *call, coef, intercept, offsets, labels, soft, weights, scratch, gradients,
+                diagonals, pairs, grams,
+            )  # fmt: skip
             if spoiled:
                 design.check_finite()
             sums = Sums(

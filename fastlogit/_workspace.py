@@ -34,6 +34,7 @@ def padded(shape: tuple[int, ...], dtype: np.dtype, allocate: Any = np.zeros) ->
 def merged(layers: np.ndarray) -> np.ndarray:
     """The sum of what each part of a team added up, in the first part's place."""
     total = layers[0]
-    for part in range(1, len(layers)):
-        total += layers[part]
+    if len(layers) > 1:
+        for layer in layers[1:]:
+            total += layer
     return total

@@ -91,7 +91,7 @@ def as_weights(weights: Any, name: str, first_row: int = 0) -> np.ndarray:
 
 def check_number(value: Any, name: str, lowest: float, highest: float = math.inf, ends: str = "[)") -> float:
     """`value` as a float, if it lies in the interval whose `ends` are open or closed as written."""
-    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+    if type(value) is not float and (isinstance(value, str | bytes) or not hasattr(value, "__float__")):
         raise TypeError(f"{name} must be a number, not {value!r}")
     number = float(value)
     if lowest < number < highest or (number, ends[0]) == (lowest, "[") or (number, ends[1]) == (highest, "]"):

@@ -6,6 +6,8 @@ import numpy as np
 
 from .arrays import DOUBLE, INDEX, as_numbers, as_weights, entry, first_where, spelled
 
+_UNSIGNED = np.dtype(np.uint64)
+
 
 def sum_slack(dtype: np.dtype) -> float:
     """How far from 1 a row of probabilities may sum."""
@@ -18,8 +20,9 @@ def check_indices(
     """Raise unless each entry is a whole number from 0 to count - 1, or is `ignored`."""
     if not indices.size:
         return
-    if indices.dtype == INDEX:
-        if indices.view(np.uint64).max() < count:  # a negative one wraps round, so one pass finds both faults
+    if indices.dtype == INDEX and indices.flags.c_contiguous:
+        wrapped = indices.view(_UNSIGNED)  # a negative one becomes huge, so one pass finds both faults
+        if wrapped.item(wrapped.argmax()) < count:  # on a few numbers, `max` takes four times as long
             return
     elif indices.dtype.kind != "f" and indices.min() >= 0 and int(indices.max()) < count:
         return
@@ -66,7 +69,10 @@ def check_length(array: np.ndarray, rows: int, name: str) -> None:
 
 def as_target(y: Any, rows: int, outputs: int, first_row: int = 0) -> np.ndarray:
     """Class indices or rows of probabilities, for a model with `outputs` rows of coefficients."""
-    y, classes = as_numbers(y, "y"), max(outputs, 2)
+    y, classes = as_numbers(y, "y"), outputs if outputs > 1 else 2
+    if y.shape == (rows,) and y.dtype == INDEX:
+        check_indices(y, classes, "y", None, first_row)
+        return y.ravel()
     check_length(y, rows, "y")
     if y.shape == (rows, classes):
         check_distributions(y, "y", first_row)

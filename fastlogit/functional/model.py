@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from .._descent import Decay, Descent, Penalty, as_decay
 from .._design import Design
-from .._inputs.arrays import DOUBLE, INDEX, SINGLE, as_numbers, check_number, working_dtype
+from .._inputs.arrays import DOUBLE, INDEX, SINGLE, as_numbers, check_number, is_lazy, working_dtype
 from .._inputs.matrices import as_matrix, used_columns
 from .._inputs.targets import as_row_weights, as_target, check_indices
-from .._samples import Block, blocks_of
+from .._samples import Block, blocks_of, indexed_shard
 from .._shard import Shard
 
 
@@ -29,22 +30,26 @@ def loss_and_grad(
     dtype = working_dtype(coef.dtype)
     X = X if hasattr(X, "shape") and len(X.shape) == 2 else as_matrix(X)
     rows, offsets = _parameters(coef, intercept, X.shape[-1])
-    shards = blocks_of(X, y, sample_weight).map(Block.indexed, len(rows))
-    sums = shards.total(Shard.sums, rows, offsets, dtype)
+    if type(X) is np.ndarray or not is_lazy(X):
+        add_up = indexed_shard(X, y, sample_weight, len(rows)).sums
+    else:
+        add_up = partial(blocks_of(X, y, sample_weight).map(Block.indexed, len(rows)).total, Shard.sums)
+    sums = add_up(rows, offsets, dtype)
     if dtype == SINGLE and not 1e-20 < sums.weight < 1e20:  # float32 could not hold the weights' products
-        sums = shards.total(Shard.sums, rows, offsets, DOUBLE)
+        sums = add_up(rows, offsets, DOUBLE)
     if not sums.weight:
         raise ValueError("X has no rows, or every sample_weight is zero")
     loss, share = float(sums.loss / sums.weight), 1 / float(sums.weight)
     if not math.isfinite(loss):
         _check_parameters(rows, offsets)
         raise ValueError(f"the scores overflow {dtype}: scale X or coef down")
-    gradient = np.asarray(sums.gradient[:, :-1] * share, dtype)
+    scaled = sums.gradient * share
+    gradient = scaled[:, :-1].astype(dtype)
     if l2:
         loss += l2 / 2 * float(np.einsum("kd,kd", rows, rows, dtype=float, casting="same_kind"))
         gradient += l2 * rows
-    of_intercept = None if intercept is None else np.asarray(sums.gradient[:, -1] * share, dtype)
-    return loss, gradient.reshape(coef.shape), of_intercept
+    of_intercept = None if intercept is None else scaled[:, -1].astype(dtype)
+    return loss, gradient if coef.ndim == 2 else gradient[0], of_intercept
 
 
 def sgd_epoch(
@@ -99,7 +104,8 @@ def _parameters(coef: np.ndarray, intercept: Any, columns: int) -> tuple[np.ndar
     rows = coef if coef.ndim == 2 else coef[None]
     if intercept is None:
         return rows, np.zeros(len(rows), rows.dtype)
-    offsets = np.atleast_1d(as_numbers(intercept, "intercept"))
+    offsets = as_numbers(intercept, "intercept")
+    offsets = offsets if offsets.ndim else offsets[None]
     if offsets.shape != (len(rows),):
         raise ValueError(f"intercept must have shape ({len(rows)},), not {offsets.shape}")
     return rows, offsets
