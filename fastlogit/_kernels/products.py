@@ -128,9 +128,8 @@ def _dot_strip(
         rights = [cell(b, 0, minimum(column + j, c.columns - 1)) for j in range(count)]
         for k in loop(0, whole, width):
             stream.advance()
-            with when(is_far):
-                for right in rights:
-                    prefetch(right + (count * b.column_step + k))
+            for right in rights * (height > 2):
+                prefetch(right + (where(is_far, count * b.column_step, 0) + k))
             _multiply_all(sums, lefts, rights, lambda start, k=k: load(start + k, width))
         with when(whole < a.columns):
             rest = a.columns & (width - 1)
