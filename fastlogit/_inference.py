@@ -10,7 +10,7 @@ from ._linalg import Cholesky, matmul, symmetric
 from ._objective import Data, Objective, Point
 from ._samples import Samples
 from ._shard import Shard
-from ._solvers.curvature import centred, loss_hessian
+from ._solvers.curvature import centred, curved_mean, loss_hessian
 from ._solvers.descent import Solution, descend
 from ._solvers.separation import separating_columns
 from ._summary import Summary
@@ -79,8 +79,7 @@ def _covariance(
 ) -> np.ndarray:
     """The inverse Hessian, or with `meat` the sandwich. Both come as a Gram for each pair of classes."""
     data, size = objective.data, len(classes) * len(terms)
-    totals = bread[:, -1].sum(0)  # weighted by curvature, so that a far-off row cannot drag the mean away
-    mean = np.append(totals[:-1] / totals[-1] * data.fit_intercept, 0)
+    mean = curved_mean(bread) * data.fit_intercept
 
     def matrix(grams: np.ndarray) -> np.ndarray:
         blocks = loss_hessian(centred(grams, mean), objective.pairs, classes, 0 * mean)

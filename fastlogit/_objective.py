@@ -180,9 +180,10 @@ class Objective:
         intercept = theta[:, -1] - np.einsum("kd,d->k", coef, self.data.shift)
         return coef, intercept - intercept.mean() if self.outputs > 1 else intercept
 
-    def centred(self, gradient: np.ndarray) -> np.ndarray:
-        """The gradient as it would be for columns less their `mean`."""
-        result = np.multiply(gradient[:, -1:], -self.mean, out=np.empty_like(gradient))
+    def centred(self, gradient: np.ndarray, mean: np.ndarray | None = None) -> np.ndarray:
+        """The gradient as it would be for columns less `mean`, by default their own."""
+        mean = self.mean if mean is None else mean
+        result = np.multiply(gradient[:, -1:], -mean, out=np.empty_like(gradient))
         result += gradient
         return result
 

@@ -17,7 +17,7 @@ LAYERS = [
     "estimators",
     "_warmup _overloads",
     "functional _inference _steps",
-    "_solvers _summary _descent _samples",
+    "_solvers _summary _descent _samples _sentinels",
     "_partitions",
     "_objective _dask",
     "_sampling _linalg",

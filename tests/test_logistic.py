@@ -106,11 +106,25 @@ def test_many_sparse_columns(density):
 
 @pytest.mark.parametrize("shape", [(300, 3, 4), (50_000, 10, 2), (5000, 150, 3)], ids=str)
 @pytest.mark.parametrize("distance", [1e5, 1e8, 1e12])
-def test_a_far_row_on_its_right_side_changes_nothing(shape, distance):
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_far_row_on_its_right_side_changes_nothing(shape, distance, l1_ratio):
     X, y = problem(*shape)
-    clean, row = LogisticRegression().fit(X, y), np.eye(1, shape[1]) * distance
-    model = LogisticRegression().fit(np.vstack([X, row]), np.append(y, clean.predict(row)))
-    assert gap(model, X, y) < 1e-6
+    clean, row = LogisticRegression(l1_ratio=l1_ratio).fit(X, y), np.eye(1, shape[1]) * distance
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(np.vstack([X, row]), np.append(y, clean.predict(row)))
+    assert model.objective_ * (len(y) + 1) / len(y) == pytest.approx(clean.objective_, rel=2e-6)
+    assert l1_ratio or gap(model, X, y) < 1e-6
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("sentinel", [1e20, -9.97e36])
+def test_a_value_beyond_what_float64_can_fit_is_refused_unless_its_row_has_no_weight(form, sentinel):
+    X, y = problem(3000, 4, 3)
+    clean, marked = LogisticRegression().fit(X[1:], y[1:]), X.copy()
+    marked[0, 2] = sentinel
+    with pytest.raises(ValueError, match=r"column 'x2' of X holds a value of size .* replace it"):
+        LogisticRegression().fit(form(marked), y)
+    masked = LogisticRegression().fit(form(marked), y, np.arange(len(y)) > 0)
+    assert masked.objective_ == pytest.approx(clean.objective_, rel=2e-6)
 
 
 def test_order_and_threads_move_the_model_within_tol_and_a_repeat_not_at_all():

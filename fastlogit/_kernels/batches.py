@@ -25,6 +25,7 @@ from .simd import (
     loop_while,
     maximum,
     minimum,
+    quotient,
     splat,
     stack,
     store,
@@ -125,11 +126,11 @@ def batches(
     width, slab = lanes(model), classes * inner
     is_wide, groups, lines_per_task = inner >= width, (inner + width - 1) // width, minimum(inner, width)
     is_turned = ~is_wide & (slab <= minimum(stop - start, LARGEST_TURNED))
-    most = minimum(BATCH_BYTES * 8 // model.bits // classes, MOST_LINES) // lines_per_task
+    most = quotient(minimum(BATCH_BYTES * 8 // model.bits // classes, MOST_LINES), lines_per_task)
     most = where(is_turned, maximum(most & -width, width), maximum(most, 1))
     is_across, task = is_wide | is_turned, Variable(start)
     for _ in loop_while(lambda: task.value < stop):
-        outer = task.value // groups
+        outer = quotient(task.value, groups)
         group = task.value - outer * groups
         tasks = minimum(minimum(most, stop - task.value), where(is_wide, groups - group, most))
         count = where(is_wide, minimum(tasks * width, inner - group * width), tasks * inner)

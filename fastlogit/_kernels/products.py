@@ -26,6 +26,7 @@ from .simd import (
     minimum,
     pointer_to,
     prefetch,
+    quotient,
     splat,
     stack,
     store,
@@ -45,7 +46,7 @@ class _Stream:
     """Prefetches a range of memory bit by bit, so that it arrives while the arithmetic runs."""
 
     def __init__(self, start: Value, size: Value, steps: Value) -> None:
-        self._next, self._step = Variable(start), minimum(size // maximum(steps, 1) + (size > 0), 64)
+        self._next, self._step = Variable(start), minimum(quotient(size, maximum(steps, 1)) + (size > 0), 64)
 
     def advance(self) -> None:
         prefetch(self._next.value)
@@ -57,7 +58,7 @@ class _Strips:
 
     def __init__(self, rows: Value) -> None:
         self.count = (rows + TALLEST - 1) // TALLEST
-        self._least = rows // maximum(self.count, 1)
+        self._least = quotient(rows, maximum(self.count, 1))
         self._taller = rows - self._least * self.count
 
     def __iter__(self) -> Iterator[tuple[Value, int]]:
@@ -138,9 +139,10 @@ def _dot_strip(
             )
         for group, vector in enumerate(sums_of_lanes([row[j].value for j in range(count) for row in sums])):
             store(totals + group * width, vector)
-        for j in loop(0, minimum(c.columns - column, count)):
-            for i in range(height):
-                cell(c, first + i, column + j)[0] += totals[j * height + i]
+        for j in range(count):
+            with when(column + j < c.columns):
+                for i in range(height):
+                    cell(c, first + i, column + j)[0] += totals[j * height + i]
 
 
 def _multiply_all(sums: list[list[Variable]], lefts: list[Any], rights: list[Any], read: Any) -> None:
@@ -154,8 +156,8 @@ def _dot(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
     """Take b in pieces that stay in the second cache while every strip of a passes over them."""
     size = c.data.bits // 8
     layers = where(c.rows <= 2, 1, (a.columns * size + DOT_DEPTH_BYTES - 1) // DOT_DEPTH_BYTES)
-    depth = maximum((a.columns // maximum(layers, 1) + 16) & -16, 16)
-    span, strips = maximum(CACHED_BYTES // size // depth & -4, 4), _Strips(c.rows)
+    depth = maximum((quotient(a.columns, maximum(layers, 1)) + 16) & -16, 16)
+    span, strips = maximum(quotient(CACHED_BYTES // size, depth) & -4, 4), _Strips(c.rows)
     is_far = (layers > 1) & (b.rows * b.columns * size > 2 * CACHED_BYTES)
     for k in loop(0, a.columns, depth):
         for column in loop(0, c.columns, span):

@@ -1,7 +1,7 @@
 """Models of the Hessian, from exact to cheap.
 
 Each can `solve` with itself plus a ridge, and can give its `blocks` on some of the parameters, with
-columns centred, for coordinate descent. Adding one vector to every class's parameters changes no
+columns less its `mean`, for coordinate descent. Adding one vector to every class's parameters changes no
 probability; the L2 optimum has none of it, so solutions sum to zero over the classes.
 """
 
@@ -36,6 +36,12 @@ def centred(lower: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return grams
 
 
+def curved_mean(lower: np.ndarray) -> np.ndarray:
+    """The columns' mean under the weights of bordered Gram matrices. A far-off row cannot drag it away."""
+    totals = lower[:, -1].sum(0)
+    return np.append(totals[:-1] / totals[-1] if totals[-1] > 0 else 0 * totals[:-1], 0)
+
+
 def _balanced(step: np.ndarray) -> np.ndarray:
     if len(step) > 1:
         step -= np.einsum("kd->d", step) / len(step)
@@ -68,9 +74,13 @@ class Exact:
         return _balanced(step)
 
     @cached_property
+    def mean(self) -> np.ndarray:
+        return curved_mean(self._grams)
+
+    @cached_property
     def _whole(self) -> np.ndarray:
         objective = self._objective
-        grams = centred(self._grams, objective.mean)
+        grams = centred(self._grams, self.mean)
         return loss_hessian(grams, objective.pairs, np.arange(objective.outputs), self._ridge)
 
     def blocks(self, active: np.ndarray) -> Any:
@@ -97,7 +107,8 @@ class Sampled:
         _drop_intercept(grams, objective)
         self.is_resolved = True
         if objective.has_lasso:
-            self._grams = centred(grams, objective.mean)
+            self.mean = curved_mean(grams)
+            self._grams = centred(grams, self.mean)
             np.einsum("kdd->kd", self._grams)[...] += ridge
         else:
             diagonals += ridge
@@ -119,7 +130,7 @@ class Diagonal:
     """The diagonal for centred columns."""
 
     def __init__(self, objective: Objective, point: Point) -> None:
-        self._objective, variance = objective, objective.variance[:-1]
+        self._objective, self.mean, variance = objective, objective.mean, objective.variance[:-1]
         kept = variance / np.maximum(variance + objective.mean[:-1] ** 2, 1e-300)
         diagonal = point.diagonal * np.append(np.maximum(kept, 1e-12), 1)
         if not objective.has_lasso:
@@ -138,7 +149,7 @@ class Diagonal:
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         step = self._objective.centred(gradient)
         step /= self._diagonal
-        step[:, -1] -= np.einsum("kd,d->k", step, self._objective.mean)
+        step[:, -1] -= np.einsum("kd,d->k", step, self.mean)
         return step
 
     def blocks(self, active: np.ndarray) -> Any:

@@ -13,7 +13,7 @@ from .._inputs.arrays import DOUBLE
 from .._linalg import inner
 from .._objective import Objective, Point
 from .curvature import Curvature, Diagonal, Exact
-from .gap import Pace, can_mislead, gap_bound, reach
+from .gap import Pace, can_mislead, gap_bound, is_held, reach
 from .history import History
 from .proximal import proximal_direction
 from .schedule import Schedule
@@ -142,11 +142,17 @@ class _Search:
         """While a far-off row holds the steps back, each moves its score a long way."""
         return reach(self._objective, self._direction, columns) > 0.03
 
+    def _moved(self, columns: np.ndarray) -> float:
+        """How far a score may have moved through these columns since the model was built."""
+        return reach(self._objective, self.point.theta - self._model.theta, columns)
+
     def step(self) -> bool:
         """Move, if the line search can."""
         schedule, point = self._schedule, self.point
         left = min(self.gap, 10 * self.promised) if self.promised > self._goal else self.gap
         schedule.before_step(self._pace.steps_to_shrink(max(left / self._goal, 1), abs(self._slope)))
+        if self.gap <= self._goal and self._moved(self._suspects) > 4:  # a far-off row has all but let go
+            schedule.upgrade()
         # Far from the optimum the curvature falls along a step, so Newton's steps keep falling short.
         length = 2.0 if self._fell_short and self.promised > 0.05 else 1.0
         found, length = _line_search(
@@ -168,8 +174,11 @@ class _Search:
         """Before the search ends, remove one reason to doubt the model. False if there is none."""
         objective, schedule, suspects = self._objective, self._schedule, self._suspects
         # If a far-off row has lost its curvature since the model was built, that keeps a column from moving.
-        moved = reach(objective, self.point.theta - self._model.theta, suspects) if suspects[:-1].any() else 0
-        may_be_stale = moved > 3
+        may_be_stale = False
+        if schedule.age and suspects[:-1].any():
+            moved = self._moved(suspects)
+            least = self._model.by_column * math.exp(-2 * moved)
+            may_be_stale = moved > 3 or is_held(objective, self.point, least, suspects)
         if objective.dtype != DOUBLE or (may_be_stale and self.point.curvatures() is None):
             objective.dtype = DOUBLE
             self.point = objective.at(self.point.theta, diagonal=may_be_stale)
@@ -178,8 +187,11 @@ class _Search:
             return False
         is_blind = isinstance(self._model.curvature, Diagonal) and schedule.can_see_correlation
         present = self.point.curvatures()
-        is_stale = may_be_stale and (self._model.by_column > 100 * (present + objective.ridge)).any()
-        if schedule.is_damped or is_stale or (self.is_open and (schedule.age or is_blind)):
+        is_stale = may_be_stale and (
+            (self._model.by_column > 100 * (present + objective.ridge)).any()
+            or is_held(objective, self.point, present, suspects)
+        )
+        if schedule.is_damped or is_stale or (self.is_open and (schedule.age or self._history.slots or is_blind)):
             self._start_afresh(self.point.theta)
             return True
         return self._leap(suspects & (objective.ridge + objective.lasso > 0))  # free ones could run for ever
@@ -189,12 +201,15 @@ class _Search:
         if not self._is_misled(columns):
             return False
         moves = abs(self._direction).max(0) * self._objective.extent * columns
-        theta = self.point.theta + 32 * self._direction * (moves > 1e-3 * moves.max())
-        if not self._objective.at(theta).value <= self.point.value * (1 + FLAT):
-            return False
-        self._pace.gains.append(0.0)
-        self._start_afresh(theta)
-        return True
+        theta, is_far = self.point.theta, moves > 1e-3 * moves.max()
+        # Along the model's step; or, should that be spoiled, further the way that the fit has come.
+        for way in self._direction, theta * (abs(theta).max(0) * self._objective.extent < 1000):
+            landing = theta + 32 * way * is_far
+            if (landing != theta).any() and self._objective.at(landing).value <= self.point.value * (1 + FLAT):
+                self._pace.gains.append(0.0)
+                self._start_afresh(landing)
+                return True
+        return False
 
     def _start_afresh(self, theta: np.ndarray) -> None:
         self._schedule.upgrade()

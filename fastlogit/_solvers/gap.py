@@ -48,15 +48,26 @@ def reach(objective: Objective, direction: np.ndarray, among: np.ndarray) -> flo
     return float(np.einsum("kd,d->k", abs(direction[:, columns]), objective.extent[columns]).max())
 
 
+def _unresisted(objective: Objective, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """What the L1 penalty leaves of the gradient. It is 0 at the optimum."""
+    if not objective.has_lasso:
+        return gradient
+    lasso = objective.lasso
+    return np.where(theta == 0, np.maximum(abs(gradient) - lasso, 0), gradient + lasso * np.sign(theta))
+
+
+def is_held(objective: Objective, point: Point, curvatures: np.ndarray, among: np.ndarray) -> bool:
+    """Whether one of these columns has about the curvature that a far-off row alone gives with its gradient."""
+    pull = abs(_unresisted(objective, point.theta, point.gradient)).max(0)
+    return bool((among & (pull * objective.extent > 0.1 * (curvatures + objective.ridge)))[:-1].any())
+
+
 def gap_bound(objective: Objective, point: Point) -> float:
     """The curvature of the L2 penalty alone bounds the gap. Only the intercept's share is an estimate."""
     ridge, of_intercept = objective.ridge[:-1], point.gradient[:, -1]
     if not ridge.min() > 0:
         return math.inf
-    pull = objective.centred(point.gradient)
-    if objective.has_lasso:
-        theta, lasso = point.theta, objective.lasso
-        pull = np.where(theta == 0, np.maximum(abs(pull) - lasso, 0), pull + lasso * np.sign(theta))
+    pull = _unresisted(objective, point.theta, objective.centred(point.gradient))
     curvature = max(min(point.value, 1 / len(objective.data.class_weights)) / 10, 1e-300)
     squares = np.einsum("kd,kd->d", pull, pull)[:-1]
     return inner(squares, 0.5 / ridge) + inner(of_intercept, of_intercept) / curvature

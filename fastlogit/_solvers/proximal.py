@@ -12,8 +12,8 @@ def proximal_direction(
     objective: Objective, point: Point, curvature: Curvature, history: History
 ) -> np.ndarray:
     """Only parameters that are non-zero or being pulled off zero move. They do so for centred columns."""
-    mean, lasso = objective.mean, np.broadcast_to(objective.lasso, point.theta.shape)
-    gradient = objective.centred(point.gradient)
+    mean, lasso = curvature.mean, np.broadcast_to(objective.lasso, point.theta.shape)
+    gradient = objective.centred(point.gradient, mean)
     active = (point.theta != 0) | (abs(gradient) > lasso)
     active[:, -1] = objective.data.fit_intercept
     direction = np.zeros_like(point.theta)

@@ -99,7 +99,10 @@ class Quadratic:
         if not len(self._terms):
             return solve
         solved = solve(self._terms)
-        core = np.linalg.inv(matmul(solved, self._terms.T) + np.diag(self._signs))
+        try:
+            core = np.linalg.inv(matmul(solved, self._terms.T) + np.diag(self._signs))
+        except np.linalg.LinAlgError:  # the terms cancel a block's curvature, so the step does without them
+            return solve
         return lambda vectors: add_matmul(solve(vectors), -matmul(vectors, solved.T) @ core, solved)
 
     def minimum(self) -> np.ndarray:

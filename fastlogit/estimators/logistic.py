@@ -13,6 +13,7 @@ from .._inputs.arrays import DOUBLE, as_weights, check_number, is_lazy
 from .._inputs.frames import column_labels
 from .._objective import Data, Objective
 from .._samples import Samples, outputs_for
+from .._sentinels import FARTHEST, swamped_column
 from .._solvers.descent import Solution
 from .._solvers.reductions import minimize
 from .._solvers.separation import separating_columns
@@ -33,7 +34,15 @@ class ExactClassifier(LinearClassifier):
         parameters = outputs_for(samples.classes) * (samples.columns + 1)
         check_memory(samples, 20 * parameters)
         fit_intercept = check_flag(self.fit_intercept, "fit_intercept")
-        return Data.of(samples.weighted(self.class_weight).shards, len(samples.classes), fit_intercept)
+        data = Data.of(samples.weighted(self.class_weight).shards, len(samples.classes), fit_intercept)
+        if found := swamped_column(data):
+            name, size = column_labels(samples.names, samples.columns)[found[0]], found[1]
+            raise ValueError(
+                f"column {name!r} of X holds a value of size {size:.3g}, over {FARTHEST:g} times most of its "
+                "others, which is more than float64 can fit. If it marks missing data, replace it; else clip "
+                "the column or take its log"
+            )
+        return data
 
     def _penalty_factors(self, columns: int) -> np.ndarray:
         if self.penalty_factor is None:

@@ -6,12 +6,11 @@ that runs at compile time and writes its operations into the caller, so its loop
 
 from .arguments import LOCATION, FlatType
 from .bridge import PointerType, StaticType, emitter
-from .control import Variable, either, loop, loop_while, when
+from .control import Variable, either, loop, loop_while, quotient, when
 from .memory import (
     address,
     at,
     decode,
-    distance,
     invoke,
     load,
     load_optional,
@@ -71,7 +70,6 @@ __all__ = [
     "concatenate",
     "convert",
     "decode",
-    "distance",
     "either",
     "emitter",
     "first_lane",
@@ -91,6 +89,7 @@ __all__ = [
     "minimum",
     "pointer_to",
     "prefetch",
+    "quotient",
     "serve",
     "shuffle",
     "splat",

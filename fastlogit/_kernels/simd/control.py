@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from llvmlite import ir
 from numba.core import cgutils
 
 from .values import BIT, INT64, Value, builder, coerce
@@ -46,6 +47,12 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     identity = module.add_metadata([f"loop {len(module.metadata)}"])
     identity.operands = (identity, *options)  # LLVM wants a loop's node to refer to itself
     last_block.terminator.set_metadata("llvm.loop", identity)
+
+
+def quotient(a: Any, b: Value) -> Value:
+    """a // b, with its origin hidden: LLVM would redo in every inner loop what depends on a division."""
+    hide = ir.InlineAsm(ir.FunctionType(INT64, [INT64]), "", "=r,0")
+    return Value(builder().call(hide, [(a // b).ir]))
 
 
 def loop_while(condition: Callable[[], Value]) -> Iterator[None]:

@@ -27,12 +27,6 @@ def address(pointer: Address) -> Value:
     return Value(builder().ptrtoint(pointer.ir, INT64))
 
 
-@emitter
-def distance(origin: Address, target: Address) -> Value:
-    """The offset that leads from `origin` to `target`."""
-    return (address(target) - address(origin)) // (origin.bits // 8)
-
-
 def pointer_to(location: Value, element: ir.Type) -> Address:
     return Address(builder().inttoptr(location.ir, element.as_pointer()), element)
 

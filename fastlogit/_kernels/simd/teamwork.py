@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 
 from .bridge import emitter
-from .control import Variable, either, loop, loop_while, when
+from .control import Variable, either, loop, loop_while, quotient, when
 from .memory import address, pointer_to
 from .values import BYTE, INT32, INT64, Address, Value, builder, call, coerce
 from .vectors import minimum
@@ -126,5 +126,5 @@ def fork(team: tuple[Value, Value, Value], count: Value, multiple: Any = 1) -> t
                     builder().call(runner, [frame_address.ir, (parts - done).ir])
         _return_sum(results, parts)
     units = (count + multiple - 1) // multiple
-    start, stop = (minimum(units * edge // parts * multiple, count) for edge in (part, part + 1))
+    start, stop = (minimum(quotient(units * edge, parts) * multiple, count) for edge in (part, part + 1))
     return part, start, stop
