@@ -27,8 +27,8 @@ def plan(
 ) -> tuple[Any, int, np.ndarray, list[tuple[Any, ...]]]:  # fmt: skip
     """For a pass that costs `cost` a row, and has products with `outputs` rows of coefficients.
 
-    Returns the kernel's key, the team's parts, `scratch_rows` of numbers for each part's block, and each call's
-    arguments after the team: X, order, begin, end, shift, scale, and the rooms: two blocks for each part.
+    Returns the kernel's key, the team's parts, `scratch_rows` of numbers for each part's block, and each
+    call's arguments after the team: X, order, begin, end, shift, scale, and rooms: two blocks for each part.
     """
     X, rows, order = design.X, design.rows, design.order
     is_short = rows * cost < WORTH_A_PART
@@ -105,7 +105,7 @@ def _block(
     if lies_by_column:  # long runs of each column keep the memory streaming
         height = max(min(4096 // item_size, 32 * BLOCK_BYTES // row_bytes), width)
     elif by_column:
-        height = min(max(FIRST_CACHE_BYTES // row_bytes, (8 if outputs >= 8 else 4) * width), 256)
+        height = min(max(FIRST_CACHE_BYTES // row_bytes, 8 * width * (outputs >= 8), 128), 256)
     else:
         height = min(max(BLOCK_BYTES // row_bytes, min(4 * outputs, 128), 4), 128)
     return by_column, min(height - height % (width if height > width else 4), max(rows, 2))

@@ -20,13 +20,16 @@ def sampled_grams(
     drawn: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in rates]
     for chunk, part in shard.chunks(len(coef), spaced(shard.design.rows, stride) if stride > 1 else None):
         p = part.predict(coef, intercept, PROBABILITIES, score_dtype).T[-len(coef) :]
-        curvature = p * (1 - p)
+        curvature = p.copy()  # a row for each class
+        curvature -= np.square(curvature)
         curvature = curvature.mean(0, keepdims=True) if len(rates) < len(coef) else curvature
-        curvature = curvature * (stride * part.selected(part.weights, 1.0))
-        dice = random.random(len(chunk))
-        for picks, weights, rate in zip(drawn, curvature, rates, strict=True):
-            kept = np.flatnonzero(dice < weights * rate)
-            picks.append((chunk[kept], np.maximum(weights[kept], 1 / rate)))
+        stands_for = np.broadcast_to(stride * part.selected(part.weights, 1.0), len(chunk))
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore", under="ignore"):
+            dice = (random.random(len(chunk)) / stands_for).astype(p.dtype)
+            are_kept = curvature * rates.astype(p.dtype)[:, None] > dice
+        for picks, own, is_kept, rate in zip(drawn, curvature, are_kept, rates, strict=True):
+            (kept,) = is_kept.nonzero()
+            picks.append((chunk[kept], np.maximum(own[kept] * stands_for[kept], 1 / rate)))
     grams = padded((len(rates), size, size), dtype)
     for gram, picks in zip(grams, drawn, strict=True):
         if picks:

@@ -71,6 +71,8 @@ class Shard(NamedTuple):
 
     def class_totals(self, classes: int) -> np.ndarray:
         target, weights = self.selected(self.target), self.selected(self.weights)
+        if target.ndim == 1 and classes == 2 and weights is None:  # a tenth of `bincount`'s time
+            return np.array([len(target), 0.0]) + np.count_nonzero(target) * np.array([-1, 1])
         if target.ndim == 1:
             return np.bincount(target, weights, classes).astype(DOUBLE)
         return target.sum(0, DOUBLE) if weights is None else np.einsum("nk,n->k", target, weights)
@@ -109,7 +111,7 @@ class Shard(NamedTuple):
         design, outputs, size, count = self.design, len(coef), coef.shape[1] + 1, len(pairs)
         cost = design.costs.of_pass_row(outputs, dtype) * (1.5 if diagonal else 1)
         cost += count and count * design.costs.of_gram_row(dtype)
-        key, parts, scratch, calls = plan(design, dtype, outputs, cost, 2 * outputs + 7)
+        key, parts, scratch, calls = plan(design, dtype, outputs + 2 * count, cost, 2 * outputs + 7)
         coef, intercept = design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype)
         offsets = _NO_OFFSETS if self.offsets is None else self.offsets
         (labels, soft, weights), total, nothing = self.target_arrays(dtype), None, NOTHING[dtype, 3]

@@ -378,6 +378,6 @@ def test_usual_calls_need_no_kernel_that_warmup_leaves_out():
 def test_the_tests_check_kernel_arguments():
     x, call = np.zeros(4), transform[np.dtype(float)]
     assert Kernel._entry.__name__ == "checked_entry"
-    for out in x[::-1], x.astype(np.float32), x[None], np.broadcast_to(x, 4), None:
+    for out in x[::-1], x.astype(np.float32), np.zeros((2, 2), order="F"), np.broadcast_to(x, 4), None:
         with pytest.raises(AssertionError, match="argument 2 of transform"):
             call((0, 1, 0), x, out, 0)

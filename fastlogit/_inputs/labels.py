@@ -87,7 +87,7 @@ def _factorized(y: np.ndarray, first_row: int) -> Labels:
         if lowest > -(2**53) and highest < min(lowest + len(y) + 256, 2**53):  # counting beats sorting
             codes = np.ascontiguousarray(y, INDEX)
             codes = codes - lowest if lowest else codes
-            is_used = np.bincount(codes) > 0
+            is_used = np.bincount(codes) > 0 if highest - lowest > 1 else np.ones(highest - lowest + 1, bool)
             values = (is_used.nonzero()[0] + lowest).astype(y.dtype)
             return Labels(values, codes if len(values) == len(is_used) else (np.cumsum(is_used) - 1)[codes])
     values = np.unique(y)

@@ -8,7 +8,6 @@ from .simd import (
     Pointer,
     Value,
     Variable,
-    address,
     either,
     fma,
     invoke,
@@ -44,18 +43,23 @@ class Dense(NamedTuple):
         """The rows as (x - shift) * scale, laid out like `room`, and in it if need be."""
         size, by_column = room.data.bits // 8, room.row_step == 1
         first = self.address + rows.start * self.row_step
-        in_place = (self.is_native != 0) & ~rows.is_listed & (shift.shape[0] == 0)
-        in_place &= room.columns == self.columns
-        in_place &= where(by_column, self.row_step, self.column_step) == size
-        room = room._replace(rows=rows.count)
-        with when(~in_place):
+        is_readable = (self.is_native != 0) & ~rows.is_listed
+        is_readable &= where(by_column, self.row_step, self.column_step) == size
+        is_shifted, room = shift.shape[0] > 0, room._replace(rows=rows.count)
+        is_readable &= is_shifted | (room.columns == self.columns)
+        stored = Panel(
+            pointer_to(first, room.data.element),
+            rows.count,
+            room.columns,
+            self.row_step // size,
+            self.column_step // size,
+        )
+        with when(~is_readable):
             invoke(self.pack, None, self, rows, room)
-            with when(shift.shape[0] > 0):
-                _standardize(room._replace(columns=self.columns), shift.data, scale.data)
-        data = pointer_to(where(in_place, first, address(room.data)), room.data.element)
-        row_step = where(in_place, self.row_step // size, room.row_step)
-        column_step = where(in_place, self.column_step // size, room.column_step)
-        panel = Panel(data, rows.count, room.columns, row_step, column_step)
+        with when(is_shifted):
+            source = _chosen(is_readable, stored, room)._replace(columns=self.columns)
+            _standardize(source, room, shift.data, scale.data)
+        panel = _chosen(is_readable & ~is_shifted, stored, room)
         streams = ~rows.is_listed & (self.column_step == self.item_size)
         streams &= self.row_step <= 2 * self.columns * self.item_size
         extent = rows.count * self.row_step
@@ -144,8 +148,12 @@ def _map(source: Panel, target: Panel, along_row: Any, along_column: Any) -> Non
                     store(cell(target, i, 0) + j, along_row(vector, i, j))
 
 
-def _standardize(block: Panel, shift: Pointer, scale: Pointer) -> None:
-    def along_row(x: Value, _: Value, j: Value) -> Value:
-        return (x - load_part(shift + j, block.columns - j, 0)) * load_part(scale + j, block.columns - j, 0)
+def _chosen(condition: Value, chosen: Panel, other: Panel) -> Panel:
+    return Panel(*(where(condition, *fields) for fields in zip(chosen, other, strict=True)))
 
-    _map(block, block, along_row, lambda x, _, j: (x - shift[j]) * scale[j])
+
+def _standardize(source: Panel, target: Panel, shift: Pointer, scale: Pointer) -> None:
+    def along_row(x: Value, _: Value, j: Value) -> Value:
+        return (x - load_part(shift + j, source.columns - j, 0)) * load_part(scale + j, source.columns - j, 0)
+
+    _map(source, target, along_row, lambda x, _, j: (x - shift[j]) * scale[j])

@@ -26,6 +26,8 @@ from .simd import (
     where,
 )
 
+AHEAD_BYTES = 2048  # of listed rows, which the processor cannot foresee
+
 
 def _convert_run(
     dtype: np.dtype, source: Value, step: Value, count: Value, target: Pointer, stride: Any
@@ -76,7 +78,14 @@ def _pack(dtype: np.dtype, X: Dense, rows: Selection, room: Panel) -> None:
                     source = first + j * X.column_step
                     _convert_run(dtype, source, X.row_step, rows.count, cell(room, 0, j), 1)
             with rowwise:
+                ahead = where(
+                    rows.is_listed & (rows.count > 16),
+                    minimum(AHEAD_BYTES // (X.columns * size) + 2, 12),
+                    rows.count,
+                )
                 for i in loop(0, rows.count):
+                    with when(i + ahead < rows.count):
+                        X.prefetch_row(row_at(rows, i + ahead))
                     source = X.address + row_at(rows, i) * X.row_step
                     _convert_run(dtype, source, X.column_step, X.columns, cell(room, i, 0), room.column_step)
 

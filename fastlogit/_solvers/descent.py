@@ -191,7 +191,11 @@ class _Search:
             (self._model.by_column > 100 * (present + objective.ridge)).any()
             or is_held(objective, self.point, present, suspects)
         )
-        if schedule.is_damped or is_stale or (self.is_open and (schedule.age or self._history.slots or is_blind)):
+        if (
+            schedule.is_damped
+            or is_stale
+            or (self.is_open and (schedule.age or self._history.slots or is_blind))
+        ):
             self._start_afresh(self.point.theta)
             return True
         return self._leap(suspects & (objective.ridge + objective.lasso > 0))  # free ones could run for ever
@@ -205,7 +209,9 @@ class _Search:
         # Along the model's step; or, should that be spoiled, further the way that the fit has come.
         for way in self._direction, theta * (abs(theta).max(0) * self._objective.extent < 1000):
             landing = theta + 32 * way * is_far
-            if (landing != theta).any() and self._objective.at(landing).value <= self.point.value * (1 + FLAT):
+            if (landing != theta).any() and self._objective.at(landing).value <= self.point.value * (
+                1 + FLAT
+            ):
                 self._pace.gains.append(0.0)
                 self._start_afresh(landing)
                 return True

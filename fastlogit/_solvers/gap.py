@@ -57,7 +57,7 @@ def _unresisted(objective: Objective, theta: np.ndarray, gradient: np.ndarray) -
 
 
 def is_held(objective: Objective, point: Point, curvatures: np.ndarray, among: np.ndarray) -> bool:
-    """Whether one of these columns has about the curvature that a far-off row alone gives with its gradient."""
+    """Whether in one of these columns a far-off row could be all of both the gradient and the curvature."""
     pull = abs(_unresisted(objective, point.theta, point.gradient)).max(0)
     return bool((among & (pull * objective.extent > 0.1 * (curvatures + objective.ridge)))[:-1].any())
 
