@@ -7,7 +7,7 @@ last, its elimination centres the other columns first.
 import math
 
 from .jit import kernel
-from .panels import cell, flipped, layer_of, packed, window
+from .panels import NOTHING_COMING, cell, flipped, layer_of, packed, window
 from .signatures import Linked, Reals2, RealsOut2, Strided3, Team
 from .simd import (
     Pointer,
@@ -61,7 +61,7 @@ def factor(
                 for j in range(first, end):
                     cell(negated, i, j - first)[0] = -cell(a, end + i, j)[0]
             band, finished = window(a, first, 0, end - first, end), window(a, end, 0, done, end)
-            invoke(product, band, flipped(negated), finished, 0, 0)
+            invoke(product, band, flipped(negated), finished, NOTHING_COMING)
             for j in range(end - 1, first - 1, -1):
                 row = cell(a, j, 0)
                 for later in range(j + 1, end):

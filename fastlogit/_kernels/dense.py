@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .panels import Panel, cell, flipped, window
+from .panels import NOTHING_COMING, Coming, Panel, cell, flipped, window
 from .selection import Selection
 from .simd import (
     Pointer,
@@ -63,7 +63,14 @@ class Dense(NamedTuple):
         streams = ~rows.is_listed & (self.column_step == self.item_size)
         streams &= self.row_step <= 2 * self.columns * self.item_size
         extent = rows.count * self.row_step
-        return DenseBlock(panel, self.product, first + extent, where(streams, extent // 2, 0))
+        quarter = where(streams, extent // 4, 0)
+        return DenseBlock(
+            panel, self.product, Coming(first + extent, first + extent + 2 * quarter, quarter), quarter
+        )
+
+    def rows_coming(self, row: Value, other: Value) -> Coming:
+        size = where(self.column_step == self.item_size, self.columns * self.item_size + 63, 0)
+        return Coming(self.address + row * self.row_step, self.address + other * self.row_step, size)
 
     def prefetch_row(self, row: Value) -> None:
         with when(self.column_step == self.item_size):
@@ -76,11 +83,14 @@ class DenseBlock(NamedTuple):
 
     x: Panel
     product: Any
-    ahead: Any
-    half: Any
+    coming: Coming
+    turn: Any  # bytes from the first product's share of that to the second's
 
     def part(self, first: Value, count: Value) -> "DenseBlock":
-        return self._replace(x=window(self.x, first, 0, count, self.x.columns), half=0)
+        return self._replace(x=window(self.x, first, 0, count, self.x.columns), coming=NOTHING_COMING, turn=0)
+
+    def awaiting(self, X: Dense, row: Value, other: Value) -> "DenseBlock":
+        return self._replace(coming=X.rows_coming(row, other), turn=0)
 
     def _is_one_padded_row(self) -> Value:
         x = self.x
@@ -95,8 +105,8 @@ class DenseBlock(NamedTuple):
                         total.value = fma(load(cell(coef, k, 0) + j), load(self.x.data + j), total.value)
                     cell(scores, k, 0)[0] += sum_lanes(total.value)
             with tiled:
-                coming = self.half + self.half * is_last
-                invoke(self.product, scores, coef, flipped(self.x), self.ahead, coming)
+                coming = self.coming._replace(size=self.coming.size + self.turn * is_last)
+                invoke(self.product, scores, coef, flipped(self.x), coming)
 
     def add_weighted(self, sums: Panel, weights: Panel) -> None:
         with either(self._is_one_padded_row()) as (inline, tiled):
@@ -106,11 +116,12 @@ class DenseBlock(NamedTuple):
                     for j in loop(0, sums.columns, lanes(sums.data)):
                         store(row + j, fma(weight, load(self.x.data + j), load(row + j)))
             with tiled:
-                invoke(self.product, sums, weights, self.x, self.ahead + self.half, self.half)
+                first, second, size = self.coming
+                invoke(self.product, sums, weights, self.x, (first + self.turn, second + self.turn, size))
 
     def add_squares(self, sums: Panel, weights: Panel, spare: Panel) -> None:
         squares = self._mapped(spare, lambda x, *_: x * x, lambda x, *_: x * x)
-        invoke(self.product, sums, weights, squares, 0, 0)
+        invoke(self.product, sums, weights, squares, NOTHING_COMING)
 
     def add_gram(self, gram: Panel, weights: Pointer, spare: Panel) -> None:
         x = self.x
@@ -121,10 +132,10 @@ class DenseBlock(NamedTuple):
             least = where(x.row_step == 1, first + rows, maximum(first + rows, lanes(weights)))
             reach = minimum(least, x.columns)
             strip = window(gram, first, 0, rows, reach), window(flipped(scaled), first, 0, rows, x.rows)
-            invoke(self.product, *strip, x._replace(columns=reach), 0, 0)
+            invoke(self.product, *strip, x._replace(columns=reach), NOTHING_COMING)
 
     def add_inner_products(self, inner: Panel) -> None:
-        invoke(self.product, inner, self.x, flipped(self.x), 0, 0)
+        invoke(self.product, inner, self.x, flipped(self.x), self.coming)
 
     def _mapped(self, target: Panel, along_row: Any, along_column: Any) -> Panel:
         x, target = self.x, target._replace(rows=self.x.rows, columns=self.x.columns)

@@ -42,7 +42,7 @@ def _updated(stats: list[Any], x: Value, pivot: Value) -> list[Value]:
 def _dense_statistics(block: DenseBlock, table: Panel) -> None:
     """The table's rows are padded, so that whole vectors can be read and written."""
     x, width = block.x, 16 * REGISTER_BYTES // table.data.bits
-    ahead = Variable(block.ahead)
+    ahead = Variable(block.coming.first)
     for j in loop(0, x.columns, width):
         stats = [Variable(load(cell(table, row, j), width)) for row in range(PIVOT)]
         pivot = load(cell(table, PIVOT, j), width)

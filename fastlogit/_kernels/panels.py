@@ -29,6 +29,17 @@ class Panel(NamedTuple):
     column_step: Any
 
 
+class Coming(NamedTuple):
+    """Two stretches of memory for a product to prefetch: their addresses, and the bytes in each."""
+
+    first: Any
+    second: Any
+    size: Any
+
+
+NOTHING_COMING = Coming(0, 0, 0)
+
+
 @emitter
 def packed(data: Pointer, rows: Any, columns: Any) -> Panel:
     return Panel(data, rows, columns, columns, 1)

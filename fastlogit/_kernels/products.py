@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .jit import kernel, linked
-from .panels import Panel, cell, panel_of, window
-from .signatures import Linked, Matrix, Strided2, Team
+from .panels import NOTHING_COMING, Coming, Panel, cell, panel_of, window
+from .signatures import Linked, Matrix, Stretches, Strided2, Team
 from .simd import (
     REGISTER_BYTES,
     REGISTERS,
@@ -43,14 +43,15 @@ CACHED_BYTES = 2**17  # of the right-hand matrix at a time
 
 
 class _Stream:
-    """Prefetches a range of memory bit by bit, so that it arrives while the arithmetic runs."""
+    """Prefetches bit by bit, so that memory arrives while the arithmetic runs. A burst would be dropped."""
 
-    def __init__(self, start: Value, size: Value, steps: Value) -> None:
-        self._next, self._step = Variable(start), minimum(quotient(size, maximum(steps, 1)) + (size > 0), 64)
+    def __init__(self, coming: Coming, steps: Value) -> None:
+        self._next, self._other = Variable(coming.first), Variable(coming.second)
+        self._step = minimum(quotient(2 * coming.size, maximum(steps, 1)) + (coming.size > 0), 64)
 
     def advance(self) -> None:
         prefetch(self._next.value)
-        self._next.value += self._step
+        self._next.value, self._other.value = self._other.value, self._next.value + self._step
 
 
 class _Strips:
@@ -170,9 +171,9 @@ def _dot(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
 
 
 @emitter
-def _add_product(c: Panel, a: Panel, b: Panel, ahead: Value, ahead_bytes: Value) -> None:
+def _add_product(c: Panel, a: Panel, b: Panel, coming: Coming) -> None:
     step = where(c.rows <= 2, 4, 2) * (8 * REGISTER_BYTES // c.data.bits)
-    stream = _Stream(ahead, ahead_bytes, (c.rows + TALLEST - 1) // TALLEST * c.columns * a.columns // step)
+    stream = _Stream(coming, (c.rows + TALLEST - 1) // TALLEST * c.columns * a.columns // step)
     is_rank_one = (a.columns == 1) & (b.column_step == 1) & (c.column_step == 1)  # lies both ways
     with either((a.column_step == 1) & (b.row_step == 1) & ~is_rank_one) as (dot, outer):
         with dot:
@@ -185,12 +186,12 @@ def _add_product(c: Panel, a: Panel, b: Panel, ahead: Value, ahead_bytes: Value)
 
 
 @linked
-def add_product(c: Matrix, a: Matrix, b: Matrix, ahead: int, ahead_bytes: int) -> None:
-    """c += a @ b, prefetching the bytes `ahead`.
+def add_product(c: Matrix, a: Matrix, b: Matrix, coming: Stretches) -> None:
+    """c += a @ b, prefetching what is `coming`.
 
     Either a's rows and b's columns are contiguous, or b's rows and c's are.
     """
-    _add_product(c, a, b, ahead, ahead_bytes)
+    _add_product(c, a, b, coming)
 
 
 @kernel
@@ -200,4 +201,4 @@ def multiply(team: Team, product: Linked, c: Strided2, a: Strided2, b: Strided2)
     left, rows = panel_of(a), c.shape[0]
     target = window(panel_of(c), 0, start, rows, stop - start)
     right = window(panel_of(b), 0, start, b.shape[0], stop - start)
-    invoke(product, target, left, right, 0, 0)
+    invoke(product, target, left, right, NOTHING_COMING)

@@ -4,7 +4,7 @@ from typing import Any
 
 from .panels import Panel
 from .selection import Selection
-from .simd import Pointer, emitter
+from .simd import Pointer, Variable, emitter, when
 
 
 @emitter
@@ -21,6 +21,15 @@ def prefetch_row(X: Any, row: Any) -> None:
 @emitter
 def part_of(block: Any, first: Any, count: Any) -> Any:
     return block.part(first, count)
+
+
+@emitter
+def awaiting(block: Any, X: Any, order: Any, position: Any) -> Any:
+    """The block, set to prefetch two rows of `order` during a product."""
+    row, other = Variable(position * 0), Variable(position * 0)
+    with when(position + 1 < order.shape[0]):
+        row.value, other.value = order.data[position], order.data[position + 1]
+    return block.awaiting(X, row.value, other.value)
 
 
 @emitter

@@ -12,7 +12,7 @@ from .elementary import log1p, sigmoid_pair, softplus_pair
 from .jit import kernel
 from .lines import exponentiate, interleaved, peak, times
 from .panels import Panel, cell, flipped, layer_of, panel_of, window
-from .rows import add_inner_products, add_scores, add_weighted, fetch, part_of, prefetch_row
+from .rows import add_inner_products, add_scores, add_weighted, awaiting, fetch, part_of, prefetch_row
 from .selection import row_at, select
 from .signatures import Data, Doubles, Indices, Reals, Reals2, RealsOut, RealsOut2, Strided2, Strided3
 from .simd import (
@@ -144,14 +144,18 @@ def descend(
             count = min(group, rows.count - first)
             block, scores = part_of(fetched, first, count), window(panel_of(scratch), 0, 0, count, classes)
             _clear(scores.data, count * padded)
-            add_scores(block, flipped(scores), panel_of(coef), False)
+            later = start + first + 2 * group
+            add_scores(awaiting(block, X, order, later), flipped(scores), panel_of(coef), False)
             if corrected:
                 _clear(at(inner), inner.size)
-                add_inner_products(block, window(panel_of(inner), 0, 0, count, count))
+                add_inner_products(
+                    awaiting(block, X, order, later + 2), window(panel_of(inner), 0, 0, count, count)
+                )
             for i in range(count):
                 if order.size and start + first + i + room.rows + LOOKAHEAD < order.size:
                     coming = order[start + first + i + room.rows + LOOKAHEAD]
-                    prefetch_row(X, coming)
+                    if not corrected:
+                        prefetch_row(X, coming)
                     prefetch(at(labels, coming))
                     prefetch(at(weights, coming))
                 z, row = at(scratch, i), row_at(rows, first + i)
@@ -184,7 +188,7 @@ def descend(
                     z = at(scratch, member)
                     _combine(at(intercept), 1, z, -rate * weight * intercept_rate, used)
                     _combine(z, -rate * weight / shrunk, z, 0, used)
-            add_weighted(block, panel_of(coef), flipped(scores))
+            add_weighted(awaiting(block, X, order, later + 4), panel_of(coef), flipped(scores))
         if period and (start + rows.count - paid >= period or start + rows.count == end):
             _shrink_columns(panel_of(coef), column_l2, owed)
             owed, paid = 0.0, start + rows.count

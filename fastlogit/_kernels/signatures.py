@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from .dense import Dense
-from .panels import Panel
+from .panels import Coming, Panel
 from .selection import Selection
 from .simd import LOCATION, FlatType, PointerType, StaticType
 from .sparse import Csr
@@ -65,6 +65,7 @@ Data = Annotated[Any, _data]
 
 # For linked routines, which only compiled code calls.
 Matrix = Annotated[Panel, _matrix]
+Stretches = Annotated[Coming, lambda *_: types.NamedUniTuple(types.int64, 3, Coming)]
 DenseData = Annotated[Dense, lambda *_: _DENSE]
 Stored = Annotated[np.dtype, lambda real, stored: StaticType(stored)]
 Rows = Annotated[

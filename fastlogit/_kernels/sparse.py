@@ -65,6 +65,9 @@ class CsrBlock(NamedTuple):
     def part(self, first: Value, count: Value) -> "CsrBlock":
         return self._replace(rows=self.rows._replace(start=self.rows.start + first, count=count))
 
+    def awaiting(self, X: Csr, row: Value, other: Value) -> "CsrBlock":
+        return self
+
     def spans(self) -> Iterator[tuple[Value, Value, Value]]:
         """Emit a loop over each row's place in the block, and its first and last entries."""
         for i in loop(0, self.rows.count):
