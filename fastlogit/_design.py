@@ -151,6 +151,8 @@ class Design:
             is_laid_out = flags.f_contiguous if self.is_sparse else self.rows < 512 and flags.c_contiguous
             if is_laid_out and flags.aligned and (len(coef) > 1 or coef.strides[1] == dtype.itemsize):
                 return coef
+        if self.rows < 512 and not self.is_sparse:
+            return np.array(coef, dtype, order="C")
         copy = self.class_major((1, len(coef), self.columns), dtype)[0]
         copy[...] = coef
         return copy

@@ -7,10 +7,10 @@ from ._inputs.arrays import DOUBLE
 from ._inputs.frames import column_labels
 from ._kernels.model import PROBABILITIES
 from ._linalg import Cholesky, matmul, symmetric
-from ._objective import Data, Objective
+from ._objective import Data, Objective, Point
 from ._samples import Samples
 from ._shard import Shard
-from ._solvers.curvature import Exact, centred, curved_mean, loss_hessian
+from ._solvers.curvature import centred, curved_mean, loss_hessian
 from ._solvers.descent import Solution, descend
 from ._solvers.separation import separating_columns
 from ._summary import Summary
@@ -18,7 +18,6 @@ from ._summary import Summary
 MOST_PARAMETERS = 10_000  # their covariance alone takes 800 MB
 COLLINEAR = 1e-11  # an eigenvalue of the columns' correlation matrix
 POLISH = 1e-13  # the relative gap
-UNMOVED = 2e-6  # a change of the log-odds; a standard error changes by at most half that share
 
 
 def infer(
@@ -31,7 +30,7 @@ def infer(
         raise ValueError(f"a summary takes up to {MOST_PARAMETERS:,} parameters, not {start.size:,}")
     if len(empty := classes[data.class_weights == 0]):
         raise ValueError(f"classes {empty} have no weight, so no odds: drop their rows")
-    point, grams = _optimum(objective, start, names)
+    point = _optimum(objective, start, names)
     others = np.delete(np.arange(len(classes)), reference)
     terms = np.roll(np.arange(objective.size), 1)[0 if data.fit_intercept else 1 :]
     meat = None
@@ -45,7 +44,7 @@ def infer(
         classes=classes[others],
         reference_class=classes.tolist()[reference],
         coef=(theta[others] - theta[reference])[:, terms],
-        covariance=_covariance(objective, grams * objective.weight, meat, others, terms),
+        covariance=_covariance(objective, point.grams * objective.weight, meat, others, terms),
         cov_type="robust" if is_robust else "classical",
         confidence=confidence,
         n_obs=objective.weight if multipliers is None else float(np.sum(data.class_weights / multipliers)),
@@ -60,7 +59,7 @@ def _polished(objective: Objective, start: np.ndarray) -> Solution:
     return descend(objective, start, POLISH, 100, lambda _: None, newton=True)
 
 
-def _optimum(objective: Objective, start: np.ndarray, names: list[str]) -> tuple[Solution, np.ndarray]:
+def _optimum(objective: Objective, start: np.ndarray, names: list[str]) -> Point:
     """The optimum with its curvature, if there is one and only one."""
     solution = _polished(objective, start)
     if (columns := separating_columns(objective, solution)) is not None:
@@ -68,23 +67,11 @@ def _optimum(objective: Objective, start: np.ndarray, names: list[str]) -> tuple
             f"separation along {[names[j] for j in columns]}: no finite coefficients are best, "
             "so they have no standard errors. Drop or merge those columns"
         )
-    grams = _grams_at(objective, solution)
-    _check_collinearity(symmetric(grams.sum(0)), objective, names)
+    point = objective.at(solution.theta, grams=True)
+    _check_collinearity(symmetric(point.grams.sum(0)), objective, names)
     if not solution.gap < 1e-10:
         raise ValueError(f"the fit stops {solution.gap:.2g} short of an optimum, as it does near separation")
-    return solution, grams
-
-
-def _grams_at(objective: Objective, solution: Solution) -> np.ndarray:
-    """The last step is often too short to change the curvature that it came from."""
-    model = solution.model
-    if model and isinstance(model.curvature, Exact) and objective.data.fit_intercept:
-        step, statistics = solution.theta - model.theta, objective.data.statistics
-        ends = step[:, :-1] * statistics.lowest, step[:, :-1] * statistics.highest
-        scores = np.array([np.minimum(*ends).sum(1), np.maximum(*ends).sum(1)]) + step[:, -1]
-        if abs(scores).max() * min(len(step), 2) < UNMOVED:
-            return model.curvature.grams
-    return objective.at(solution.theta, grams=True).grams
+    return point
 
 
 def _covariance(

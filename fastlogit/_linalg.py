@@ -27,7 +27,7 @@ def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def inner(a: np.ndarray, b: np.ndarray) -> float:
     """The sum of a * b, for two float64 arrays of one layout."""
     if a.size < 8192:  # BLAS keeps this to one thread
-        return float(a.ravel("K") @ b.ravel("K"))
+        return float(a.ravel("K").dot(b.ravel("K")))
     return float(add_matmul(np.zeros((1, 1)), a.ravel("K")[None], b.ravel("K")[:, None])[0, 0])
 
 
@@ -45,11 +45,11 @@ class Cholesky:
 
     def __init__(self, matrices: np.ndarray) -> None:
         self.factors, (count, size, _), dtype = matrices, matrices.shape, matrices.dtype
-        diagonals = matrices.diagonal(0, 1, 2)
-        floors = np.where(diagonals > 0, diagonals * NOISE[dtype], 1).astype(dtype, order="C", copy=False)
         parts = min(parts_for(count * size**3 * 0.005), count)
-        scratch = np.empty((parts, cholesky.BAND * size), dtype)
-        (self.raised,) = cholesky.factor[dtype](team_of(parts), add_product[dtype], matrices, floors, scratch)
+        scratch = np.empty((parts, (cholesky.BAND + 1) * size), dtype)
+        (self.raised,) = cholesky.factor[dtype](
+            team_of(parts), add_product[dtype], matrices, NOISE[dtype], scratch
+        )
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """A^-1 times each row: row k with matrix k, or all with the only one."""

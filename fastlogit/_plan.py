@@ -18,6 +18,7 @@ from ._workspace import padded
 
 BLOCK_BYTES = 2**17  # of X at a time, to stay in the second cache between a pass's two products
 FIRST_CACHE_BYTES = 2**14
+KEPT = 2**14  # numbers in rooms that are kept for the next pass
 LONGEST_SINGLE_SUM = 2**17  # rows that one float32 sum may take before it joins a float64 one
 
 
@@ -42,18 +43,9 @@ def plan(
     else:
         data, storage = dense_fields(X, dtype), DENSE
         lies_by_column = abs(data[2]) < abs(data[3]) and not order.size
-        rooms, scratch = (_kept_rooms if is_short else _rooms)(
-            get_ident(),
-            parts,
-            rows,
-            design.columns,
-            outputs,
-            dtype,
-            lies_by_column,
-            by_row,
-            height,
-            scratch_rows,
-        )
+        is_small = (rows + 16) * (design.columns + scratch_rows) < KEPT
+        layout = parts, rows, design.columns, outputs, dtype, lies_by_column, by_row, height, scratch_rows
+        rooms, scratch = (_kept_rooms if is_small else _rooms)(get_ident(), *layout)
         if design.shift is not None:
             shift = design.shift.astype(dtype)
             scale = np.ones(design.columns, dtype) if design.scale is None else design.scale.astype(dtype)

@@ -8,7 +8,7 @@ import math
 
 from .jit import kernel
 from .panels import NOTHING_COMING, cell, flipped, layer_of, packed, window
-from .signatures import Linked, Reals2, RealsOut2, Strided3, Team
+from .signatures import Linked, RealsOut2, Strided3, Team
 from .simd import (
     Pointer,
     Value,
@@ -46,14 +46,17 @@ def dot(a: Pointer, b: Pointer, count: Value) -> Value:
 
 
 @kernel
-def factor(
-    team: Team, product: Linked, matrices: Strided3, floors: Reals2, scratch: RealsOut2
-) -> tuple[float]:
-    """Replace each lower triangle by L. Returns how many pivots had to be raised to their `floors`."""
+def factor(team: Team, product: Linked, matrices: Strided3, noise: float, scratch: RealsOut2) -> tuple[float]:
+    """Replace each lower triangle by L, and count the pivots raised to `noise` of their diagonal entry.
+
+    `scratch` has BAND + 1 numbers a row of the matrix for each part.
+    """
     part, start, stop = fork(team, len(matrices))
     size, raised = matrices.shape[1], 0.0
     for layer in range(start, stop):
-        a = layer_of(matrices, layer)
+        a, floors = layer_of(matrices, layer), at(scratch, part, BAND * size)
+        for j in range(size):
+            floors[j] = cell(a, j, j)[0] * noise if cell(a, j, j)[0] > 0 else 1
         for end in range(size, 0, -BAND):
             first, done = max(end - BAND, 0), size - end
             negated = packed(at(scratch, part), done, end - first)
@@ -66,8 +69,8 @@ def factor(
                 row = cell(a, j, 0)
                 for later in range(j + 1, end):
                     add_multiple(row, -cell(a, later, j)[0], cell(a, later, 0), j + 1)
-                if not row[j] > floors[layer, j]:
-                    row[j] = max(floors[layer, j], -row[j])
+                if not row[j] > floors[j]:
+                    row[j] = max(floors[j], -row[j])
                     raised += 1
                 shrink = 1 / math.sqrt(row[j])
                 for i in range(j + 1):

@@ -57,9 +57,9 @@ class Exact:
     """The whole Hessian."""
 
     def __init__(self, objective: Objective, point: Point, ridge: np.ndarray) -> None:
-        self._objective, self.grams, self._ridge = objective, point.grams, ridge
+        self._objective, self._grams, self._ridge = objective, point.grams, ridge
         self._factor: Cholesky | None = None
-        _drop_intercept(self.grams, objective)
+        _drop_intercept(self._grams, objective)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """With the commonest class held still, which takes out the flat direction exactly."""
@@ -67,7 +67,7 @@ class Exact:
         moving = objective.moving_classes
         if self._factor is None:
             shared = 1 / outputs if outputs > 1 else 0.0
-            hessian = loss_hessian(self.grams, objective.pairs, moving, self._ridge, shared)
+            hessian = loss_hessian(self._grams, objective.pairs, moving, self._ridge, shared)
             self._factor = Cholesky(hessian[None])
         step = np.zeros(gradient.shape, order=objective.order)
         step[moving] = self._factor.solve(gradient[moving].reshape(1, -1)).reshape(len(moving), -1)
@@ -75,12 +75,12 @@ class Exact:
 
     @cached_property
     def mean(self) -> np.ndarray:
-        return curved_mean(self.grams)
+        return curved_mean(self._grams)
 
     @cached_property
     def _whole(self) -> np.ndarray:
         objective = self._objective
-        grams = centred(self.grams, self.mean)
+        grams = centred(self._grams, self.mean)
         return loss_hessian(grams, objective.pairs, np.arange(objective.outputs), self._ridge)
 
     def blocks(self, active: np.ndarray) -> Any:

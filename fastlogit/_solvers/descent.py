@@ -149,8 +149,9 @@ class _Search:
     def step(self) -> bool:
         """Move, if the line search can."""
         schedule, point = self._schedule, self.point
-        left = min(self.gap, 10 * self.promised) if self.promised > self._goal else self.gap
-        schedule.before_step(self._pace.steps_to_shrink(max(left / self._goal, 1), abs(self._slope)))
+        if not schedule.is_newton:
+            left = min(self.gap, 10 * self.promised) if self.promised > self._goal else self.gap
+            schedule.before_step(self._pace.steps_to_shrink(max(left / self._goal, 1), abs(self._slope)))
         if self.gap <= self._goal and self._moved(self._suspects) > 4:  # a far-off row has all but let go
             schedule.upgrade()
         # Far from the optimum the curvature falls along a step, so Newton's steps keep falling short.
