@@ -223,3 +223,22 @@ class Design:
             extended[:, : end - begin] = weights[:, begin:end]
             moments.weighted_sums[key](team_of(parts), *call, extended, *outputs)
         return merged(outputs[0]), merged(outputs[1]), merged(outputs[2].reshape(parts, grams, size, size))
+
+    def class_sums(
+        self, labels: np.ndarray, weights: np.ndarray, pivots: np.ndarray, is_full: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of the weighted rows less their classes' `pivots`, which are 0 for sparse X.
+
+        Returns each class's sum, and the sum of all the squares or the lower triangle of the Gram matrix.
+        """
+        costs, size = self.costs, self.columns
+        cost = 3 * costs.of_product_row(1, DOUBLE) + is_full * costs.of_gram_row(DOUBLE)
+        height = 128 if is_full and not self.is_sparse and size > 64 else 0
+        key, parts, _, calls = plan(self, DOUBLE, 1, cost, by_row=True, height=height)
+        table, sums = (self.class_major((layers, len(pivots), size), DOUBLE) for layers in (1, parts))
+        if not self.is_sparse:
+            table[0] = pivots
+        scatter = padded((parts, size if is_full else 1, size), DOUBLE)
+        for call in calls:
+            moments.class_sums[key](team_of(parts), *call, labels, weights, table[0], sums, scatter, is_full)
+        return merged(sums), merged(scatter) if is_full else merged(scatter)[0]

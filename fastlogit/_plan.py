@@ -18,6 +18,7 @@ from ._workspace import padded
 
 BLOCK_BYTES = 2**17  # of X at a time, to stay in the second cache between a pass's two products
 FIRST_CACHE_BYTES = 2**14
+FEWEST_SHARED = 24  # rows; with fewer, each thread's own sums cost more to clear and merge than it saves
 KEPT = 2**14  # numbers in rooms that are kept for the next pass
 LONGEST_SINGLE_SUM = 2**17  # rows that one float32 sum may take before it joins a float64 one
 
@@ -33,7 +34,7 @@ def plan(
     """
     X, rows, order = design.X, design.rows, design.order
     is_short = rows * cost < WORTH_A_PART
-    parts, shift = 1 if is_short else parts_for(rows * cost), NOTHING[dtype, 1]
+    parts, shift = 1 if is_short or rows < FEWEST_SHARED else parts_for(rows * cost), NOTHING[dtype, 1]
     scale = shift
     data: Any
     storage: Any

@@ -53,6 +53,7 @@ def warmup() -> None:
         columns.copy_kept[values, (values, indices)]
     for storage in storages:
         moments.statistics[DOUBLE, storage]
+        moments.class_sums[DOUBLE, storage]
     for real in _REALS:
         for kernel in _BY_REAL:
             kernel[real]

@@ -4,19 +4,22 @@ from typing import Any
 
 from .dense import DenseBlock
 from .jit import kernel
+from .lines import prefetch_vector
 from .model import add_bordered_gram
-from .panels import Panel, cell, layer_of, panel_of, window
-from .rows import add_squares, add_weighted, fetch
+from .panels import Panel, cell, layer_of, packed, panel_of, window
+from .rows import add_gram, add_squares, add_weighted, fetch
 from .selection import select
-from .signatures import Data, Indices, Reals, Reals2, Strided3, Team
+from .signatures import Data, Indices, Reals, Reals2, Strided2, Strided3, Team
 from .simd import (
     REGISTER_BYTES,
+    Pointer,
     Value,
     Variable,
     at,
     emitter,
     fma,
     fork,
+    lanes,
     like,
     load,
     load_part,
@@ -108,3 +111,45 @@ def weighted_sums(
         for k in range(count):
             gram = layer_of(grams, part * count + k)
             add_bordered_gram(block, gram, at(weights, k, first), rows.count, spare)
+
+
+@emitter
+def _add_to_classes(
+    block: Any, labels: Pointer, weights: Pointer, pivots: Panel, sums: Panel, room: Panel
+) -> Any:
+    """Add each weighted row, less its class's pivot, to its class's sum. Returns those differences."""
+    if not isinstance(block, DenseBlock):
+        for i in loop(0, block.rows.count):
+            own = window(sums, labels[i], 0, 1, sums.columns)
+            block.part(i, 1).add_weighted(own, packed(weights + i, 1, 1))
+        return block
+    x = block.x
+    for i in loop(0, x.rows):
+        pivot, total = cell(pivots, labels[i], 0), cell(sums, labels[i], 0)
+        for j in loop(0, x.columns, lanes(pivot)):
+            prefetch_vector(cell(x, i + x.rows, 0) + j)
+            difference = load_part(cell(x, i, 0) + j, x.columns - j, 0) - load(pivot + j)
+            store(cell(room, i, 0) + j, difference)
+            store(total + j, fma(difference, weights[i], load(total + j)))
+    return block._replace(x=room._replace(rows=x.rows))
+
+
+@kernel
+def class_sums(
+    team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
+    labels: Indices, weights: Reals, pivots: Strided2, sums: Strided3, scatter: Strided3, is_full: bool,
+) -> None:  # fmt: skip
+    """For each part, add up the rows less their classes' `pivots`: by class, and squared or as a Gram matrix.
+
+    The rooms lie by row. `labels` and `weights` follow the order of the rows. Sparse rows take no pivots.
+    """
+    part, start, stop = fork(team, end - begin)
+    room, spare, total = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), layer_of(scatter, part)
+    for first in range(begin + start, begin + stop, room.rows):
+        rows, own = select(order, first, min(room.rows, begin + stop - first)), at(weights, first)
+        block = fetch(X, rows, shift, scale, room)
+        moved = _add_to_classes(block, at(labels, first), own, panel_of(pivots), layer_of(sums, part), room)
+        if is_full:
+            add_gram(moved, total, own, spare)
+        else:
+            add_squares(moved, total, packed(own, 1, rows.count), spare)

@@ -3,17 +3,19 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from .._design import Design
+from .._inputs.arrays import INDEX
 from .._inputs.frames import column_labels
 from .._inputs.targets import check_total_weight
-from .._linalg import Cholesky, add_matmul, symmetric
+from .._linalg import Cholesky, add_matmul, matmul, symmetric
 from .._objective import Data
 from .._samples import Samples
 from .._shard import Shard
 from .base import LinearClassifier, check_memory
 
-CHUNK = 2**26  # elements of X that are sorted into classes at a time, so that a mapped file is read once
+CHUNK = 2**17  # labels at a time
 FLOOR = 1e-10  # of a column's overall variance, added to its variance within the classes
 
 
@@ -35,45 +37,41 @@ def _scatter(rows: np.ndarray, weights: np.ndarray, is_full: bool) -> np.ndarray
     return add_matmul(np.zeros(2 * rows.shape[1:]), np.ascontiguousarray(rows.T * weights), rows)
 
 
-def _members(shard: Shard, classes: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each class, the rows that give it weight, and how much."""
-    target = shard.selected(shard.target)
-    weights = np.broadcast_to(shard.selected(shard.weights, 1.0), shard.design.rows)
-    if target.ndim == 2:
-        shares = (column * weights for column in target.T)
-        return [(np.flatnonzero(share), share[share > 0]) for share in shares]
-    keys = np.where(weights > 0, target, classes).astype(np.min_scalar_type(classes))
-    groups = np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys, minlength=classes)))
-    return [(rows, weights[rows]) for rows in groups[:classes]]
+def _members(shard: Shard) -> tuple[Design, np.ndarray, np.ndarray]:
+    """Rows with their classes and weights. A row of probabilities comes once for each class that it names."""
+    design, target = shard.design, shard.selected(shard.target)
+    weights = np.ones(design.rows) if shard.weights is None else shard.selected(shard.weights)
+    if target.ndim == 1:
+        return design, target, weights
+    rows, labels = np.divmod(np.flatnonzero(target), target.shape[1])
+    return design.subset(rows), labels, target[rows, labels] * weights[rows]
+
+
+def _pivots(design: Design, labels: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
+    """One of each class's heaviest rows. Summed about it, a class's distance from others costs no digits."""
+    pivots, heaviest, rows = np.zeros((classes, design.columns)), np.zeros(classes), np.zeros(classes, INDEX)
+    if not design.is_sparse:
+        np.maximum.at(heaviest, labels, weights)
+        candidates = np.flatnonzero(weights == heaviest[labels])
+        rows[labels[candidates]] = candidates
+        pivots[heaviest > 0] = design.X[design.subset(rows).order[heaviest > 0]]
+    return pivots
 
 
 def _chunk_moments(shard: Shard, classes: int, is_full: bool) -> _Moments:
-    """Each class is summed about one of its own rows, so its distance from the others costs no digits."""
-    design, size = shard.design, shard.design.columns
-    weights, (pivots, steps) = np.zeros(classes), np.zeros((2, classes, size))
-    scatter = np.zeros((size, size) if is_full else size)
-    for k, (rows, shares) in enumerate(_members(shard, classes)):
-        if len(rows):
-            members: Design = design.subset(rows)
-            if not design.is_sparse:
-                pivots[k] = design.X[members.order[shares.argmax()]]
-                members = members.shifted(pivots[k])
-            sums, squares, grams = members.weighted_sums(
-                shares[None], sums=not is_full, squares=1 - is_full, grams=int(is_full)
-            )
-            scatter += grams[0, :-1, :-1] if is_full else squares[0]
-            weights[k] = shares.sum()
-            steps[k] = (grams[0, -1, :-1] if is_full else sums[0]) / weights[k]
-    has_skipped_rows = shard.weights is not None and not shard.weights.all()
-    if has_skipped_rows or not np.isfinite(scatter.diagonal() if is_full else scatter).all():
-        design.statistics()  # raises for what is not finite
+    design, labels, shares = _members(shard)
+    pivots, weights = _pivots(design, labels, shares, classes), np.bincount(labels, shares, classes)
+    sums, scatter = design.class_sums(labels, shares, pivots, is_full)
+    if not np.isfinite(scatter.diagonal() if is_full else scatter).all():
+        shard.design.statistics()  # raises for what is not finite
+    steps = np.divide(sums, np.where(weights > 0, weights, 1)[:, None], order="C")
     scatter = (symmetric(scatter) if is_full else scatter) - _scatter(steps, weights, is_full)
     return _Moments(weights, pivots + steps, scatter)
 
 
 def _moments(shard: Shard, classes: int, is_full: bool) -> _Moments:
     with np.errstate(invalid="ignore", over="ignore"):
-        chunks = shard.with_design("canonical").chunks(shard.design.costs.row_size + 16, most=CHUNK)
+        chunks = shard.with_design("canonical").chunks(classes if shard.target.ndim == 2 else 1, most=CHUNK)
         parts = (_chunk_moments(part, classes, is_full) for _, part in chunks)
         return sum(parts, next(parts))
 
@@ -154,5 +152,15 @@ def _solved(covariance: np.ndarray, steps: np.ndarray, priors: np.ndarray) -> np
     coef = Cholesky(correlation.copy()[None]).solve(steps * scale)
     if FLOOR * np.sum(coef**2) > 0.01 * np.sum(coef * steps * scale):
         # The means differ where no class was seen to vary, as with more columns than rows. Leave that out.
-        coef = steps * scale @ np.linalg.pinv(correlation, rtol=1e-8, hermitian=True)
+        coef = _solved_in_span(correlation, steps * scale)
     return coef * scale
+
+
+def _solved_in_span(correlation: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """With the pseudo-inverse. A pivoted factor first cuts the matrix down to its rank."""
+    factor, order, rank, _ = dpstrf(correlation.T, tol=10 * FLOOR, lower=True, overwrite_a=True)
+    factor = np.tril(factor[:, :rank])[np.argsort(order)]
+    values, vectors = np.linalg.eigh(matmul(factor.T, factor))
+    is_seen = values > 1e-8 * values[-1]
+    root = matmul(factor, np.ascontiguousarray(vectors[:, is_seen] / values[is_seen]))
+    return matmul(matmul(steps, root), root.T)

@@ -43,7 +43,8 @@ def loss_and_grad(
     if not math.isfinite(loss):
         _check_parameters(rows, offsets)
         raise ValueError(f"the scores overflow {dtype}: scale X or coef down")
-    scaled = sums.gradient * share
+    scaled = sums.gradient
+    scaled *= share
     gradient = scaled[:, :-1].astype(dtype)
     if l2:
         loss += l2 / 2 * float(np.einsum("kd,kd", rows, rows, dtype=float, casting="same_kind"))
