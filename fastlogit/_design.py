@@ -12,7 +12,7 @@ from ._kernels import model, moments
 from ._kernels.simd import VECTOR_BYTES
 from ._plan import plan
 from ._threads import team_of
-from ._workspace import merged, padded
+from ._workspace import accumulator, merged, padded
 
 _EVERY_ROW, _NO_OFFSETS = NOTHING[INDEX, 1], NOTHING[DOUBLE, 2]
 
@@ -141,7 +141,7 @@ class Design:
     def class_major(self, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
         """Zeros of shape (layers, classes, columns), laid out as this storage's products want them."""
         if self.is_sparse:
-            return np.zeros((shape[0], shape[2], shape[1]), dtype).transpose(0, 2, 1)
+            return accumulator((shape[0], shape[2], shape[1]), dtype).transpose(0, 2, 1)
         return padded(shape, dtype)
 
     def arranged(self, coef: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -200,6 +200,11 @@ class Design:
         scatter = np.maximum(squares - total * step, 0)
         return ColumnStatistics(self.rows, tables[0, moments.PIVOT] + step, scatter, lowest, highest, nonzero)
 
+    @property
+    def _gram_height(self) -> int:
+        """A large Gram matrix is read and written once a block, so its blocks are tall. 0 is the usual."""
+        return 128 if not self.is_sparse and self.columns > 64 else 0
+
     def weighted_sums(
         self, weights: np.ndarray, dtype: np.dtype = DOUBLE, *, sums: bool = False, squares: int = 0,
         grams: int = 0,
@@ -210,7 +215,7 @@ class Design:
         """
         costs, size = self.costs, self.columns + 1
         cost = costs.of_product_row(sums * len(weights) + squares, dtype) + grams * costs.of_gram_row(dtype)
-        height = 128 if grams and not self.is_sparse and self.columns > 64 else 0
+        height = self._gram_height if grams else 0
         key, parts, _, calls = plan(self, dtype, len(weights), cost, height=height)
         outputs = (
             self.class_major((parts, sums * len(weights), self.columns), dtype),
@@ -233,12 +238,26 @@ class Design:
         """
         costs, size = self.costs, self.columns
         cost = 3 * costs.of_product_row(1, DOUBLE) + is_full * costs.of_gram_row(DOUBLE)
-        height = 128 if is_full and not self.is_sparse and size > 64 else 0
+        height = self._gram_height if is_full else 0
         key, parts, _, calls = plan(self, DOUBLE, 1, cost, by_row=True, height=height)
-        table, sums = (self.class_major((layers, len(pivots), size), DOUBLE) for layers in (1, parts))
+        sums, table = self.class_major((parts, len(pivots), size), DOUBLE), NOTHING[DOUBLE, 2]
         if not self.is_sparse:
-            table[0] = pivots
+            table = padded(pivots.shape, DOUBLE)
+            table[...] = pivots
         scatter = padded((parts, size if is_full else 1, size), DOUBLE)
         for call in calls:
-            moments.class_sums[key](team_of(parts), *call, labels, weights, table[0], sums, scatter, is_full)
+            moments.class_sums[key](team_of(parts), *call, labels, weights, table, sums, scatter, is_full)
         return merged(sums), merged(scatter) if is_full else merged(scatter)[0]
+
+    def group_grams(self, groups: np.ndarray, count: int, weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """The lower triangle of the bordered X.T @ diag(weights) @ X for each group. `groups` is sorted."""
+        size, height = self.columns + 1, self._gram_height
+        key, parts, _, calls = plan(self, dtype, 1, self.costs.of_gram_row(dtype), height=height)
+        ends, grams = np.cumsum(np.bincount(groups, minlength=count)), padded((count, size, size), dtype)
+        weights = np.append(weights, np.zeros(VECTOR_BYTES)).astype(dtype, copy=False)
+        for call in calls:
+            shared, owners = padded((parts - 1, size, size), dtype), np.zeros(parts - 1, INDEX)
+            moments.group_grams[key](team_of(parts), *call, groups, ends, weights, grams, shared, owners)
+            for owner, gram in zip(owners, shared, strict=True):
+                grams[owner] += gram
+        return grams

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels.model import PROBABILITIES
 from ._shard import Shard, spaced
-from ._workspace import padded
 
 
 def sampled_grams(
@@ -16,24 +16,19 @@ def sampled_grams(
     About one row in `stride` is looked at, and drawn with a chance of its curvature times the rate. A fixed
     seed gives the same draw every time.
     """
-    random, size = np.random.default_rng(0), shard.design.columns + 1
-    drawn: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in rates]
-    for chunk, part in shard.chunks(len(coef), spaced(shard.design.rows, stride) if stride > 1 else None):
-        p = part.predict(coef, intercept, PROBABILITIES, score_dtype).T[-len(coef) :]
-        curvature = p.copy()  # a row for each class
-        curvature -= np.square(curvature)
-        curvature = curvature.mean(0, keepdims=True) if len(rates) < len(coef) else curvature
+    random, drawn = np.random.default_rng(0), [(NOTHING[INDEX, 1], NOTHING[INDEX, 1], NOTHING[DOUBLE, 1])]
+    positions = spaced(shard.design.rows, stride) if stride > 1 else None
+    for chunk, part in shard.chunks(len(coef), positions, most=2**17):
+        curvature = part.predict(coef, intercept, PROBABILITIES, score_dtype)[:, -len(coef) :]
+        curvature *= 1 - curvature
+        curvature = curvature.mean(1, keepdims=True) if len(rates) < len(coef) else curvature
         stands_for = np.broadcast_to(stride * part.selected(part.weights, 1.0), len(chunk))
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore", under="ignore"):
-            dice = (random.random(len(chunk)) / stands_for).astype(p.dtype)
-            are_kept = curvature * rates.astype(p.dtype)[:, None] > dice
-        for picks, own, is_kept, rate in zip(drawn, curvature, are_kept, rates, strict=True):
-            (kept,) = is_kept.nonzero()
-            picks.append((chunk[kept], np.maximum(own[kept] * stands_for[kept], 1 / rate)))
-    grams = padded((len(rates), size, size), dtype)
-    for gram, picks in zip(grams, drawn, strict=True):
-        if picks:
-            rows, weights = map(np.concatenate, zip(*picks, strict=True))
-            if len(rows):
-                gram[...] = shard.design.subset(rows).weighted_sums(weights[None], dtype, grams=1)[2][0]
-    return grams
+        with np.errstate(all="ignore"):
+            dice = (random.random(len(chunk)) / stands_for).astype(score_dtype)
+            is_kept = curvature * rates.astype(score_dtype) > dice[:, None]
+        kept, groups = np.divmod(np.flatnonzero(is_kept), len(rates))
+        weights = np.maximum(curvature[kept, groups] * stands_for[kept], 1 / rates[groups])
+        drawn.append((groups, chunk[kept], weights))
+    groups, rows, weights = map(np.concatenate, zip(*drawn, strict=True))
+    order = np.argsort(groups.astype(np.min_scalar_type(len(rates))), kind="stable")  # a radix sort
+    return shard.design.subset(rows[order]).group_grams(groups[order], len(rates), weights[order], dtype)

@@ -10,7 +10,7 @@ from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels import model
 from ._plan import plan
 from ._threads import team_of
-from ._workspace import merged
+from ._workspace import accumulator, merged
 
 CHUNK = 2**19  # numbers in a temporary array
 _NO_OFFSETS = NOTHING[DOUBLE, 2]
@@ -120,7 +120,7 @@ class Shard(NamedTuple):
         for call in calls:
             gradients = zeros((parts, outputs, size), dtype)
             diagonals = zeros((parts, outputs, size), dtype) if diagonal else nothing
-            grams = np.zeros((parts * count, size, size), dtype) if count else nothing
+            grams = accumulator((parts * count, size, size), dtype) if count else nothing
             loss, weight, spoiled = model.derivatives[key](
                 team_of(parts), *call, coef, intercept, offsets, labels, soft, weights, scratch, gradients,
                 diagonals, pairs, grams,

@@ -32,6 +32,7 @@ _BY_REAL = [
     softmax.normalize, softmax.normalize_in_pieces, sigmoid.transform, sigmoid.binary_loss,
     losses.cross_entropy, products.add_product, cholesky.factor, cholesky.solve,
 ]  # fmt: skip
+_ON_ROWS = model.derivatives, model.predictions, moments.weighted_sums, moments.group_grams, sgd.descend
 
 
 def warmup() -> None:
@@ -61,5 +62,5 @@ def warmup() -> None:
         for stored in _STORED:
             packing.pack[real, stored]
         for storage in storages:
-            for kernel in model.derivatives, model.predictions, moments.weighted_sums, sgd.descend:
+            for kernel in _ON_ROWS:
                 kernel[real, storage]

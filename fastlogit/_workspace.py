@@ -21,7 +21,14 @@ def _widened(shape: tuple[int, ...], item_size: int) -> tuple[tuple[int, ...], i
     return (*shape[:-1], step), math.prod(shape[:-1]) * step
 
 
-def padded(shape: tuple[int, ...], dtype: np.dtype, allocate: Any = np.zeros) -> np.ndarray:
+def accumulator(shape: Any, dtype: np.dtype) -> np.ndarray:
+    """Zeros to add to. A page from `np.zeros` faults when read and again when written, stalling threads."""
+    array = np.empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
+def padded(shape: tuple[int, ...], dtype: np.dtype, allocate: Any = accumulator) -> np.ndarray:
     """An array whose rows can take whole vectors. A large one starts on a cache line."""
     wide, size = _widened(shape, dtype.itemsize)
     if size < 4096:

@@ -9,7 +9,7 @@ from .model import add_bordered_gram
 from .panels import Panel, cell, layer_of, packed, panel_of, window
 from .rows import add_gram, add_squares, add_weighted, fetch
 from .selection import select
-from .signatures import Data, Indices, Reals, Reals2, Strided2, Strided3, Team
+from .signatures import Data, Indices, IndicesOut, Reals, Reals2, Strided2, Strided3, Team
 from .simd import (
     REGISTER_BYTES,
     Pointer,
@@ -153,3 +153,25 @@ def class_sums(
             add_gram(moved, total, own, spare)
         else:
             add_squares(moved, total, packed(own, 1, rows.count), spare)
+
+
+@kernel
+def group_grams(
+    team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
+    groups: Indices, ends: Indices, weights: Reals, grams: Strided3, shared: Strided3, owners: IndicesOut,
+) -> None:  # fmt: skip
+    """Add each row to its group's bordered Gram matrix. A group's rows follow each other, up to its end.
+
+    Every part but the first may share its first group with another. It adds that one to its own layer of
+    `shared`, and names it in `owners`. `weights` ends with a vector of padding.
+    """
+    part, start, stop = fork(team, end - begin)
+    room, spare, first = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), begin + start
+    while first < begin + stop:
+        group = groups[first]
+        rows = select(order, first, min(room.rows, min(begin + stop, ends[group]) - first))
+        gram = layer_of(grams, group)
+        if part and group == groups[begin + start]:
+            gram, owners[part - 1] = layer_of(shared, part - 1), group
+        add_bordered_gram(fetch(X, rows, shift, scale, room), gram, at(weights, first), rows.count, spare)
+        first += rows.count
