@@ -5,8 +5,9 @@ import numpy as np
 from ._design import Design
 from ._inputs.arrays import DOUBLE
 from ._inputs.frames import column_labels
-from ._kernels.model import PROBABILITIES
+from ._kernels.predictions import PROBABILITIES
 from ._linalg import Cholesky, matmul, symmetric
+from ._moments import group_grams
 from ._objective import Data, Objective, Point
 from ._samples import Samples
 from ._shard import Shard
@@ -116,13 +117,14 @@ def _residual_grams(
 ) -> np.ndarray:
     """The sandwich's filling. A sampling weight counts twice in it, and a repeat once."""
     classes, total = max(len(theta), 2), np.zeros((len(pairs), theta.shape[1], theta.shape[1]))
-    for _, part in shard.chunks(2 * (len(pairs) + classes)):
+    for _, part in shard.chunks(4 * (len(pairs) + classes)):
         targets = part.weighted_targets(classes)
         weights = targets.sum(0)
         repeats = weights if multipliers is None else (targets / multipliers[:, None]).sum(0)
         residuals = part.predict(theta[:, :-1], theta[:, -1], PROBABILITIES, DOUBLE).T * weights - targets
         products = residuals[pairs[:, 0]] / np.where(repeats > 0, -repeats, 1) * residuals[pairs[:, 1]]
-        total += part.design.weighted_sums(products, grams=len(pairs))[2]
+        groups, rows = np.divmod(np.arange(products.size), len(repeats))
+        total += group_grams(part.design.subset(rows), groups, len(pairs), products.ravel(), DOUBLE)
     return total
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._costs import Costs
-from ._design import ColumnStatistics
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING, SINGLE
 from ._inputs.targets import check_total_weight
 from ._linalg import inner
+from ._moments import ColumnStatistics, column_statistics
 from ._sampling import sampled_grams
 from ._shard import LocalShards, Shard, Shards
 
@@ -88,7 +88,7 @@ class Data:
 
 def _survey(shard: Shard, classes: int) -> tuple[ColumnStatistics, np.ndarray, Costs, list[Any]]:
     offsets = [] if shard.offsets is None else [shard.selected(shard.offsets).sum(0)]
-    return shard.design.statistics(), shard.class_totals(classes), shard.design.costs, offsets
+    return column_statistics(shard.design), shard.class_totals(classes), shard.design.costs, offsets
 
 
 class Objective:

@@ -63,9 +63,8 @@ def _rooms(
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     by_column, usual = _block(rows, columns, outputs, dtype.itemsize, lies_by_column, by_row)
     height = height or usual
-    rooms = padded(
-        (2 * parts, columns, height) if by_column else (2 * parts, height, columns), dtype, np.empty
-    )
+    shape = (columns, height) if by_column else (height, columns)
+    rooms = padded((2 * parts, *shape), dtype, np.empty)
     return rooms.transpose(0, 2, 1) if by_column else rooms, padded((parts, scratch_rows, height), dtype)
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING
-from ._kernels.model import PROBABILITIES
+from ._kernels.predictions import PROBABILITIES
+from ._moments import group_grams
 from ._shard import Shard, spaced
 
 
@@ -31,4 +32,4 @@ def sampled_grams(
         drawn.append((groups, chunk[kept], weights))
     groups, rows, weights = map(np.concatenate, zip(*drawn, strict=True))
     order = np.argsort(groups.astype(np.min_scalar_type(len(rates))), kind="stable")  # a radix sort
-    return shard.design.subset(rows[order]).group_grams(groups[order], len(rates), weights[order], dtype)
+    return group_grams(shard.design.subset(rows[order]), groups[order], len(rates), weights[order], dtype)

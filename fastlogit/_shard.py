@@ -111,7 +111,8 @@ class Shard(NamedTuple):
         design, outputs, size, count = self.design, len(coef), coef.shape[1] + 1, len(pairs)
         cost = design.costs.of_pass_row(outputs, dtype) * (1.5 if diagonal else 1)
         cost += count and count * design.costs.of_gram_row(dtype)
-        key, parts, scratch, calls = plan(design, dtype, outputs + 2 * count, cost, 2 * outputs + 7)
+        scratch_rows = 2 * (outputs + 1) + model.PER_ROW
+        key, parts, scratch, calls = plan(design, dtype, outputs + 2 * count, cost, scratch_rows)
         coef, intercept = design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype)
         offsets = _NO_OFFSETS if self.offsets is None else self.offsets
         (labels, soft, weights), total, nothing = self.target_arrays(dtype), None, NOTHING[dtype, 3]

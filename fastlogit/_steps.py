@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ._descent import Decay, Descent, Penalty
-from ._design import ColumnStatistics, Design
+from ._design import Design
 from ._inputs.arrays import DOUBLE, SINGLE, working_dtype
 from ._inputs.matrices import with_values
+from ._moments import ColumnStatistics, column_statistics
 from ._shard import Shard
 
 RATE = 2.0  # over the mean squared length of a row
@@ -65,7 +66,7 @@ class AutoSteps:
         design, rows = shard.design.canonical(), stream.get("rows", 0) + shard.design.rows
         self._batch, self._columns, self._time = batch, columns, stream.get("time", 0.0)
         earlier = stream["table"][columns].T if stream else np.zeros((5, design.columns))
-        self._seen = _seen(earlier, stream.get("rows", 0)) + design.statistics()
+        self._seen = _seen(earlier, stream.get("rows", 0)) + column_statistics(design)
         centre, units, length = _units(self._seen, can_centre=intercept is not None)
 
         length = max(length, 0.1 * design.costs.row_size * design.is_sparse)

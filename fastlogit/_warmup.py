@@ -15,6 +15,7 @@ from ._kernels import (
     model,
     moments,
     packing,
+    predictions,
     products,
     sgd,
     sigmoid,
@@ -32,7 +33,7 @@ _BY_REAL = [
     softmax.normalize, softmax.normalize_in_pieces, sigmoid.transform, sigmoid.binary_loss,
     losses.cross_entropy, products.add_product, cholesky.factor, cholesky.solve,
 ]  # fmt: skip
-_ON_ROWS = model.derivatives, model.predictions, moments.weighted_sums, moments.group_grams, sgd.descend
+_ON_ROWS = model.derivatives, predictions.predictions, moments.group_grams, sgd.descend
 
 
 def warmup() -> None:
@@ -55,6 +56,7 @@ def warmup() -> None:
     for storage in storages:
         moments.statistics[DOUBLE, storage]
         moments.class_sums[DOUBLE, storage]
+        moments.weighted_sums[DOUBLE, storage]
     for real in _REALS:
         for kernel in _BY_REAL:
             kernel[real]

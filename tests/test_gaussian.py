@@ -153,3 +153,10 @@ def test_a_full_covariance_beyond_memory_is_refused():
 def test_an_unknown_covariance_is_refused():
     with pytest.raises(ValueError, match="covariance must be"):
         GaussianClassifier("tied").fit(*problem())
+
+
+def test_sparse_float32_is_squared_in_float64(rng):
+    y = np.arange(400) % 2
+    X = (rng.normal(size=(400, 1)) + 1e4 * y[:, None]).astype(np.float32)
+    dense, stored = (GaussianClassifier().fit(form(X), y) for form in (np.asarray, sparse.csr_array))
+    np.testing.assert_allclose(stored.covariance_, dense.covariance_, rtol=1e-6)

@@ -12,7 +12,15 @@ from problems import ESTIMATORS, assert_same_model, each_estimator, problem
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 
-from fastlogit import GaussianClassifier, LogisticRegression, SGDLogisticRegression, _descent, _design, _shard
+from fastlogit import (
+    GaussianClassifier,
+    LogisticRegression,
+    SGDLogisticRegression,
+    _descent,
+    _design,
+    _moments,
+    _shard,
+)
 
 X, y = problem()
 _, y3 = problem(classes=3)
@@ -162,9 +170,9 @@ def test_an_interrupted_fit_leaves_the_model_whole(make, monkeypatch):
 
         return interrupting
 
-    for call in range(3):
+    for call in range(1 if isinstance(model, GaussianClassifier) else 3):  # that one takes a single pass
         interrupting = interrupt_at(call)
-        for module in _design, _shard, _descent:
+        for module in _design, _moments, _shard, _descent:
             monkeypatch.setattr(module, "plan", interrupting)
         with pytest.raises(KeyboardInterrupt):
             model.fit(-X, y3)

@@ -21,7 +21,7 @@ LAYERS = [
     "_partitions",
     "_objective _dask",
     "_sampling _linalg",
-    "_shard",
+    "_shard _moments",
     "_design",
     "_plan",
     "_inputs _costs _workspace",

@@ -127,6 +127,15 @@ def test_a_value_beyond_what_float64_can_fit_is_refused_unless_its_row_has_no_we
     assert masked.objective_ == pytest.approx(clean.objective_, rel=2e-6)
 
 
+@pytest.mark.parametrize("small", [-1.0, "residue", "ids"])
+def test_huge_values_in_every_class_fit_beside_small_ones(small, rng):
+    X, y = problem(3000, 3, 3)
+    rest = {"residue": rng.normal(0, 1e-9, 3000), "ids": rng.integers(1, 999, 3000)}.get(small, small)
+    X[:, 0] = np.where(rng.random(3000) < 0.3, 1.7e18 + 1e16 * rng.random(3000), rest)
+    rescaled = LogisticRegression(penalty_factor=[0, 1, 1]).fit(X / [1e18, 1, 1], y)
+    assert LogisticRegression().fit(X, y).objective_ == pytest.approx(rescaled.objective_, rel=1e-6)
+
+
 def test_order_and_threads_move_the_model_within_tol_and_a_repeat_not_at_all():
     X, y = problem(20_000, 60, 4)
     first, order = LogisticRegression().fit(X, y), np.random.default_rng(0).permutation(len(y))

@@ -131,7 +131,8 @@ def guarded_outputs(monkeypatch):
         checks.append(is_intact)
         return array if wanted else None
 
-    monkeypatch.setattr("fastlogit.functional.losses._outputs", outputs)
+    for module in "multiclass", "binary":
+        monkeypatch.setattr(f"fastlogit.functional.{module}.output", outputs)
     yield
     assert checks
     assert all(is_intact() for is_intact in checks)
@@ -422,3 +423,15 @@ def test_only_the_outputs_grow(dtype, layout):
         lambda x, ones, soft: binary_and_grad(x, soft, sample_weight=ones, pos_weight=[1, 2]),
     ]:
         assert memory_growth(call, arguments) < NO_GROWTH
+
+
+@pytest.mark.parametrize("rows", [5, 40, 40_000])
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+@pytest.mark.parametrize("order", "CF")
+def test_a_gradient_lies_in_memory_as_the_logits_do(rows, kind, order, rng):
+    logits, labels = problem(rng, (rows, 5))
+    logits, labels = logits.copy(order), labels.astype(kind)
+    for reduction in "mean", "sum":
+        assert cross_entropy_and_grad(logits, labels, reduction=reduction)[1].strides == logits.strides
+        assert binary_and_grad(logits, logits > 0, reduction=reduction)[1].strides == logits.strides
+        check(cross_entropy, logits, labels, reduction=reduction)

@@ -215,3 +215,13 @@ def test_memory_does_not_grow_with_the_rows(stored, order):
         return np.ones((rows, 8), stored, order), np.zeros(rows, np.int64), np.ones((10, 8), np.float32)
 
     assert memory_growth(loss_and_grad, arguments) < NO_GROWTH
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_step_along_an_axis_of_length_one_does_not_matter(form, dtype):
+    for coef in np.array([[1, 2, 3]], dtype).T, np.array([[1, 2, 3]], dtype).T.copy().T:
+        X, y = np.arange(6 * coef.shape[1]).reshape(6, -1) % 5, np.arange(6) % max(len(coef), 2)
+        scores = X @ coef.T if len(coef) > 1 else X @ coef.T * [0, 1]
+        expected = -scipy.special.log_softmax(scores, 1)[np.arange(6), y].mean()
+        assert loss_and_grad(form(X), y, coef)[0] == pytest.approx(expected, rel=1e-6)

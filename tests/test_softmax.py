@@ -354,3 +354,11 @@ def test_large_views_are_as_their_copies(dtype, view, rng):
     x = (3 * rng.normal(size=(9, 301, 131))).astype(dtype)[view]
     np.testing.assert_array_equal(sigmoid(x), sigmoid(x.copy()))
     np.testing.assert_allclose(softmax(x), softmax(x.copy()), rtol=1e-6)
+
+
+@pytest.mark.parametrize("function", [softmax, log_softmax, sigmoid])
+@pytest.mark.parametrize("layout", ["contiguous", "transposed", "rolled", "padded", "strided"])
+@pytest.mark.parametrize("shape", [(4, 5, 3), (40, 50, 3), (40, 50, 30)])
+def test_a_result_lies_in_memory_as_its_input_does(function, layout, shape, rng):
+    x = LAYOUTS[layout](rng.normal(size=shape))
+    assert function(x).strides == np.empty_like(x).strides

@@ -2,6 +2,12 @@
 
 A line's peak, its sum and the log of that sum each wait for the one before. Taking each step for a whole
 batch lets the processor overlap the lines, and gives the work that is done once a line a lane for each.
+
+The lines of a (classes, inner) slab are walked in one of three ways:
+
+    wide     `inner` fills a vector        in place, a line to a lane
+    turned   many small slabs              copied to a tile, where they lie a line to a lane
+    along    the rest, such as long rows   in place, with the vectors running along the lines
 """
 
 from collections.abc import Iterator
@@ -34,7 +40,7 @@ from .simd import (
 )
 
 BATCH_BYTES = 2**13
-MOST_LINES = 2**10
+MOST_LINES = 2**8  # in a batch, unless a single vector of turned slabs has more
 LARGEST_TURNED = 160  # elements in a slab; smaller ones would waste lanes, so a tile turns them side by side
 
 
@@ -42,9 +48,9 @@ def new_tile(model: Pointer) -> Pointer:
     return stack(model, max(BATCH_BYTES, LARGEST_TURNED * VECTOR_BYTES) * 8 // model.bits)
 
 
-def per_line(model: Pointer) -> Pointer:
-    """Room for a number for each line of a batch."""
-    return stack(model, MOST_LINES + lanes(model))
+def per_line(model: Pointer, most_inner: int = 1) -> Pointer:
+    """Room for a number for each line of a batch, given the most lines that a turned slab has."""
+    return stack(model, max(MOST_LINES, most_inner * lanes(model)) + lanes(model))
 
 
 class Lines(NamedTuple):
@@ -93,9 +99,8 @@ class Batch(NamedTuple):
         source, offset = Variable(end * 0), Variable(end * 0)
         for first in loop(0, self.line_count, period):
             short = maximum(first + period - self.line_count, 0)
-            yield Lines(
-                Sweep(end - short, stride, width - short, period - short), source.value, offset.value, first
-            )
+            sweep = Sweep(end - short, stride, width - short, period - short)
+            yield Lines(sweep, source.value, offset.value, first)
             source.value += where(self.is_across, width, self.spacing)
             offset.value += where(self.is_across, width, self.slab)
 
@@ -135,16 +140,14 @@ def batches(
         tasks = minimum(minimum(most, stop - task.value), where(is_wide, groups - group, most))
         count = where(is_wide, minimum(tasks * width, inner - group * width), tasks * inner)
         source = outer * spacing + group * width
-        following = where(
-            group + tasks < groups, source + count, (outer + where(is_wide, 1, tasks)) * spacing
-        )
-        across, along = (
-            side_by_side(classes, where(is_wide, inner, count), width),
-            interleaved(classes, lines_per_task, model),
-        )
+        next_slab = outer + where(is_wide, 1, tasks)
+        following = where(group + tasks < groups, source + count, next_slab * spacing)
+        across = side_by_side(classes, where(is_wide, inner, count), width)
+        along = interleaved(classes, lines_per_task, model)
         sweep = Sweep(*(where(is_across, *fields) for fields in zip(across, along, strict=True)))
         yield Batch(
-            source, following, outer * slab + group * width, outer * inner + group * width, count, sweep,
-            slab, spacing, where(is_turned, tasks, 0), is_across,
+            source=source, following=following, start=outer * slab + group * width,
+            first_line=outer * inner + group * width, line_count=count, sweep=sweep, slab=slab,
+            spacing=spacing, turned=where(is_turned, tasks, 0), is_across=is_across,
         )  # fmt: skip
         task.value += tasks

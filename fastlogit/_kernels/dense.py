@@ -47,13 +47,8 @@ class Dense(NamedTuple):
         is_readable &= where(by_column, self.row_step, self.column_step) == size
         is_shifted, room = shift.shape[0] > 0, room._replace(rows=rows.count)
         is_readable &= is_shifted | (room.columns == self.columns)
-        stored = Panel(
-            pointer_to(first, room.data.element),
-            rows.count,
-            room.columns,
-            self.row_step // size,
-            self.column_step // size,
-        )
+        steps = self.row_step // size, self.column_step // size
+        stored = Panel(pointer_to(first, room.data.element), rows.count, room.columns, *steps)
         with when(~is_readable):
             invoke(self.pack, None, self, rows, room)
         with when(is_shifted):
@@ -64,9 +59,8 @@ class Dense(NamedTuple):
         streams &= self.row_step <= 2 * self.columns * self.item_size
         extent = rows.count * self.row_step
         quarter = where(streams, extent // 4, 0)
-        return DenseBlock(
-            panel, self.product, Coming(first + extent, first + extent + 2 * quarter, quarter), quarter
-        )
+        coming = Coming(first + extent, first + extent + 2 * quarter, quarter)
+        return DenseBlock(panel, self.product, coming, quarter)
 
     def rows_coming(self, row: Value, other: Value) -> Coming:
         size = where(self.column_step == self.item_size, self.columns * self.item_size + 63, 0)

@@ -64,11 +64,8 @@ def interleaved(classes: Any, count: Any, model: Pointer) -> Sweep:
 def steps(sweep: Sweep, model: Pointer, start: Any = 0, stop: Any = None) -> Iterator[tuple[Value, Any]]:
     """Emit loops over each step's offset and its number of lanes in use: whole vectors, then the rest."""
     stop, rest = sweep.end if stop is None else stop, Variable(like(start, sweep.end))
-    whole_stop = where(
-        like(sweep.width, sweep.end) == lanes(model),
-        minimum(sweep.end - (lanes(model) - 1), stop),
-        rest.value,
-    )
+    is_full = like(sweep.width, sweep.end) == lanes(model)
+    whole_stop = where(is_full, minimum(sweep.end - (lanes(model) - 1), stop), rest.value)
     for offset in loop(start, whole_stop, sweep.stride):
         yield offset, lanes(model)
         rest.value = offset + sweep.stride
@@ -162,10 +159,8 @@ def exponentiate(
 
     (lesser,) = _lane_sums(sweep, x, 1, all_but_largest)
     peaks = where(largest.value == 1, largest.value, 0)
-    lesser, peaks = (
-        _fold(v, sweep, operator.add, sum_lanes) for v in (lesser + (largest.value - peaks), peaks)
-    )
-    return lesser + (peaks - 1)
+    others = _fold(lesser + (largest.value - peaks), sweep, operator.add, sum_lanes)
+    return others + (_fold(peaks, sweep, operator.add, sum_lanes) - 1)
 
 
 def prefetch_vector(pointer: Pointer) -> None:

@@ -62,10 +62,9 @@ class _Rows:
         self.is_spread = self._is_soft | (target.smoothing > 0)
         self.tops, self.others, self._scales = (per_line(model) for _ in range(3))
         # Of the part of the target that is spread over the classes: soft rows, and smoothing.
-        self._spread = self._gaps, self._masses, self._weights, self._soft_sums = [
-            per_line(model) for _ in range(4)
-        ]
-        self._label_logits, self._label_weights = per_line(model), per_line(model)
+        self._gaps, self._masses, self._weights, self._soft_sums = (per_line(model) for _ in range(4))
+        self._spread = self._gaps, self._masses, self._weights, self._soft_sums
+        self._label_logits, self._label_weights, self._on_labels = (per_line(model) for _ in range(3))
         self._labels = per_line(lane_numbers(model))
         self.loss, self.weight = (Variable(widen(splat(0, model))) for _ in range(2))
         self.invalid = Variable(splat(0, model) != 0)
@@ -101,8 +100,10 @@ class _Rows:
             checked = where(target < 0, 2, target)  # a negative one spoils the sum
             return [gap, checked] if is_plain else [gap, share, target * weight, checked]
 
-        gap, *sums = line_sums(sweep, x, 2 if is_plain else 4, terms)
-        return [gap, *(3 * sums if is_plain else sums)]
+        if not is_plain:
+            return line_sums(sweep, x, 4, terms)
+        gap, total = line_sums(sweep, x, 2, terms)
+        return [gap, total, total, total]
 
     def add_up_spread(self, batch: Batch, x: Pointer, soft: Pointer) -> None:
         for is_plain in True, False:
@@ -126,15 +127,13 @@ class _Rows:
                     label = load_part(labels + lines.first, sweep.width, 0, lanes(x))
                     spot, picked = like(label, lane_numbers(x)) * sweep.stride, Variable(splat(0, x))
                     for offset, used in steps(sweep, x):
-                        picked.value = where(
-                            spot == offset, load_part(source + offset, used, 0), picked.value
-                        )
+                        logit = load_part(source + offset, used, 0)
+                        picked.value = where(spot == offset, logit, picked.value)
                     store(self._label_logits + lines.first, picked.value)
                 with along:
                     for i in loop(0, sweep.period):
-                        self._label_logits[lines.first + i] = source[
-                            label_of(lines.first + i) * sweep.period + i
-                        ]
+                        row = lines.first + i
+                        self._label_logits[row] = source[label_of(row) * sweep.period + i]
         with when(self._is_weighted):
             for i in loop(0, batch.line_count):
                 self._label_weights[i] = self._target.class_weights.data[label_of(i)]
@@ -167,13 +166,13 @@ class _Rows:
         self.weight.value += widen(times(scale, weight.value))
         with when(has_gradient):
             store(self._masses + i, mass.value)
-            store(self._label_weights + i, on_label.value)
+            store(self._on_labels + i, on_label.value)
             store(self._scales + i, times(scale, factor / (1 + others)))
         return loss
 
     def to_gradient(self, batch: Batch, terms: Pointer, soft: Pointer) -> None:
         """scale * (mass * p - target), arranged to stay accurate as p nears 1."""
-        kept = self.others, self._masses, self._labels, self._label_weights, self._scales
+        kept = self.others, self._masses, self._labels, self._on_labels, self._scales
         for lines in batch.each():
             (others, mass, label, on_label, scale), sweep = map(lines.get, kept), lines.sweep
             # The offset of the step at which each lane holds the label's logit.
@@ -182,10 +181,8 @@ class _Rows:
             with when(~batch.is_across & (period > 1), likely=False):
                 spot.value = (label - lane // period) * period
             for offset, used in steps(sweep, terms):
-                target, place = (
-                    Variable(where(spot.value == offset, on_label, 0)),
-                    terms + lines.offset + offset,
-                )
+                target = Variable(where(spot.value == offset, on_label, 0))
+                place = terms + lines.offset + offset
                 with when(self.is_spread):
                     target.value += self._share_at(soft + lines.offset, sweep, offset, used)[2]
                 excess = (mass * load_part(place, used, 0) - target.value) - target.value * others
@@ -238,8 +235,8 @@ def cross_entropy(
 ) -> tuple[float, float, float]:  # fmt: skip
     """The sum of the rows' losses, the sum of their weights, and 0 only if every target was valid.
 
-    Matrices lie by row, and `inner` is 1; or by column, and it counts the rows. Class weights for spread
-    targets need those to fill a vector. The outputs may be empty. The gradient is multiplied by `factor`.
+    Matrices lie by row, and `inner` is 1; or by column, and it counts the rows, which with class weights
+    must fill a vector. The outputs may be empty. `factor` scales the gradient.
     """
     _, start, stop = fork(team, task_count(logits, classes, inner))
     target = Target(labels, soft, sample_weights, class_weights, smoothing, ignores, ignored_label, slack)

@@ -1,16 +1,12 @@
-"""One pass of a linear softmax model over rows: its loss and derivatives, or its predictions.
-
-Scores lie with one row to a lane, so any number of classes fills the vectors. A model with one row of
-coefficients is the two-class softmax whose first score is 0.
-"""
+"""A linear softmax model's loss and derivatives, in one pass over rows."""
 
 from typing import Any
 
 from .elementary import log1p
 from .jit import kernel
-from .lines import exponentiate, peak, side_by_side, to_logs, to_probabilities
-from .panels import Panel, cell, join_columns, layer_of, packed, panel_of, window
-from .rows import add_gram, add_scores, add_squares, add_weighted, fetch
+from .panels import Panel, cell, layer_of, packed, window
+from .rows import add_gram, add_squares, add_weighted, fetch
+from .scores import exponentiate_scores, fill_scores, not_finite, top_score
 from .selection import Selection, row_at, select
 from .signatures import (
     Data,
@@ -20,7 +16,6 @@ from .signatures import (
     Indices2,
     Reals,
     Reals2,
-    RealsOut2,
     Strided2,
     Strided3,
     Team,
@@ -37,7 +32,6 @@ from .simd import (
     fork,
     lane_numbers,
     lanes,
-    like,
     load,
     load_part,
     loop,
@@ -51,25 +45,7 @@ from .simd import (
     widen,
 )  # fmt: skip
 
-SCORES, PROBABILITIES, LOG_PROBABILITIES, WINNER = range(4)
-
-
-@emitter
-def _score(
-    block: Any, rows: Selection, coef: Any, intercept: Any, offsets: Any, scores: Panel, is_last: Any
-) -> Panel:
-    """Fill `scores` (classes x rows), and return the part of it that the coefficients drive."""
-    driven = window(scores, scores.rows - coef.shape[0], 0, coef.shape[0], rows.count)
-    for i in loop(0, rows.count, lanes(coef)):
-        store(scores.data + i, splat(0, coef))
-        for k in loop(0, driven.rows):
-            store(cell(driven, k, 0) + i, splat(intercept.data[k], coef))
-    with when(offsets.shape[0] > 0):
-        for i in loop(0, rows.count):
-            for k in loop(0, driven.rows):
-                cell(driven, k, i)[0] += like(at(offsets, row_at(rows, i))[k], coef.data)
-    add_scores(block, driven, panel_of(coef), is_last)
-    return driven
+PER_ROW = 5  # numbers of scratch that a row needs besides a score and a residual for each class
 
 
 def _of_rows(array: Any, rows: Selection, first: Value, column: Any, count: int) -> Value:
@@ -92,26 +68,6 @@ def _row_weights(weights: Any, rows: Selection, first: Value, model: Pointer) ->
     with when(weights.shape[0] > 0):
         weight.value = _of_rows(weights, rows, first, 0, lanes(model))
     return weight.value
-
-
-@emitter
-def _not_finite(scores: Panel, first: Value) -> Vector:
-    """The lanes whose scores hold a NaN or an infinity, as any such value in X makes them."""
-    spoiled = Variable(splat(0, scores.data))
-    for k in loop(0, scores.rows):
-        spoiled.value += load(cell(scores, k, 0) + first) * 0
-    return spoiled.value != 0
-
-
-@emitter
-def _exponentiate(scores: Panel, first: Value, top: Vector, keep: Any) -> Vector:
-    z = scores.data + first
-    return exponentiate(z, side_by_side(scores.rows, scores.row_step, lanes(z)), top, 1, z, keep)
-
-
-@emitter
-def _peak(scores: Panel, first: Value) -> Vector:
-    return peak(scores.data + first, side_by_side(scores.rows, scores.row_step, lanes(scores.data)))
 
 
 @emitter
@@ -179,6 +135,11 @@ def _unbordered(sums: Panel, weights: Panel) -> Panel:
     return sums._replace(columns=sums.columns - 1)
 
 
+@emitter
+def _per_row(scratch: Panel, first: Value) -> tuple[Pointer, ...]:
+    return tuple(cell(scratch, first + i, 0) for i in range(PER_ROW))
+
+
 @kernel
 def derivatives(
     team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
@@ -195,33 +156,25 @@ def derivatives(
     classes, height, width = max(outputs, 2), rooms.shape[1], lanes(coef)
     room, spare, work = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1), layer_of(scratch, part)
     scores, residuals = window(work, 0, 0, classes, height), window(work, classes, 0, classes, height)
-    row_weights, tops, others = (
-        cell(work, 2 * classes, 0),
-        cell(work, 2 * classes + 1, 0),
-        cell(work, 2 * classes + 2, 0),
-    )
-    gaps, masses, first_driven = (
-        cell(work, 2 * classes + 3, 0),
-        cell(work, 2 * classes + 4, 0),
-        classes - outputs,
-    )
+    row_weights, tops, others, gaps, masses = _per_row(work, 2 * classes)
+    first_driven = classes - outputs
     loss = lost = total_weight = widen(splat(0, coef))
     spoiled = splat(0, coef) != 0
     for first in range(begin + start, begin + stop, height):
         rows = select(order, first, min(height, begin + stop - first))
         block = fetch(X, rows, shift, scale, room)
-        _score(block, rows, coef, intercept, offsets, scores, False)
+        fill_scores(block, rows, coef, intercept, offsets, scores, False)
         block_loss = lost
         # A loop for each step lets the processor overlap the vectors of rows.
         for i in range(0, rows.count, width):
-            spoiled, top = spoiled | _not_finite(scores, i), _peak(scores, i)
+            spoiled, top = spoiled | not_finite(scores, i), top_score(scores, i)
             gap, mass = _compare(scores, residuals, rows, i, labels, soft, top)
             store(row_weights + i, _row_weights(weights, rows, i, row_weights))
             store(tops + i, top)
             store(gaps + i, gap)
             store(masses + i, mass)
         for i in range(0, rows.count, width):
-            store(others + i, _exponentiate(scores, i, load(tops + i), True))
+            store(others + i, exponentiate_scores(scores, i, load(tops + i), True))
         for i in range(0, rows.count, width):
             weight, mass = load(row_weights + i), load(masses + i)
             _to_residuals(scores, residuals, i, load(others + i), mass, weight)
@@ -240,50 +193,3 @@ def derivatives(
             gram = layer_of(grams, part * len(pairs) + pair)
             add_bordered_gram(block, gram, residuals.data, rows.count, spare)
     return sum_lanes(loss), sum_lanes(total_weight), widen(any_lane(spoiled))
-
-
-@emitter
-def _finish(scores: Panel, first: Value, function: Value) -> None:
-    """Replace a vector of rows' scores by `function` of them."""
-    z = scores.data + first
-    sweep = side_by_side(scores.rows, scores.row_step, lanes(z))
-    top = peak(z, sweep)
-    with either(function == WINNER) as (winning, normalizing):
-        with winning:
-            winner = Variable(splat(0, z))
-            for back in loop(1, scores.rows + 1):
-                k = scores.rows - back
-                winner.value = where(load(z + k * scores.row_step) == top, k, winner.value)
-            store(z, winner.value)
-        with normalizing:
-            others = exponentiate(z, sweep, top, 1, z, function == PROBABILITIES)
-            with either(function == PROBABILITIES) as (plain, logs):
-                with plain:
-                    share = 1 / (1 + others)
-                    if z.bits == 32:  # below 1, so that log(p) shows wherever the log-probability does
-                        share = minimum(where(others > 1e-9, like(1 - 2.0**-24, top), 1), share)
-                    to_probabilities(z, sweep, share)
-                with logs:
-                    to_logs(z, z, sweep, top, 1, log1p(others))
-
-
-@kernel
-def predictions(
-    team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
-    coef: Strided2, intercept: Reals, offsets: Doubles2, scratch: Strided3, function: int, out: RealsOut2,
-) -> tuple[float]:  # fmt: skip
-    """Write `function` of each row's scores, and return 0 only if every score was finite."""
-    part, start, stop = fork(team, end - begin)
-    classes, height = max(coef.shape[0], 2), rooms.shape[1]
-    room, scores = layer_of(rooms, 2 * part), window(layer_of(scratch, part), 0, 0, classes, height)
-    spoiled = splat(0, coef) != 0
-    for first in range(start, stop, height):
-        rows = select(order, begin + first, min(height, stop - first))
-        driven = _score(fetch(X, rows, shift, scale, room), rows, coef, intercept, offsets, scores, True)
-        for i in range(0, rows.count, lanes(coef)):
-            spoiled = spoiled | _not_finite(scores, i)
-            if function != SCORES:
-                _finish(scores, i, function)
-        source = driven.data if function == SCORES else scores.data
-        join_columns(source, scores.row_step, packed(at(out, begin + first), rows.count, out.shape[1]))
-    return (widen(any_lane(spoiled)),)

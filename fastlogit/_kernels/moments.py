@@ -89,28 +89,15 @@ def statistics(
 @kernel
 def weighted_sums(
     team: Team, X: Data, order: Indices, begin: int, end: int, shift: Reals, scale: Reals, rooms: Strided3,
-    weights: Reals2, sums: Strided3, squares: Strided3, grams: Strided3,
+    weights: Reals2, sums: Strided3,
 ) -> None:  # fmt: skip
-    """For each part, and each output that is not empty, add sums over the rows under each row of `weights`.
-
-    `weights` has a column for each of the rows from `begin`, then a vector of padding. `sums` takes X for
-    every row of it. `squares` takes X**2, and `grams` the bordered X.T @ X, for as many as they have room.
-    """
+    """Add weights @ X to each part's layer of `sums`."""
     part, start, stop = fork(team, end - begin)
-    room, spare = layer_of(rooms, 2 * part), layer_of(rooms, 2 * part + 1)
-    count = len(grams) // (len(rooms) // 2)
-    for first in range(start, stop, room.rows):
-        rows = select(order, begin + first, min(room.rows, stop - first))
-        block = fetch(X, rows, shift, scale, room)
+    room = layer_of(rooms, 2 * part)
+    for first in range(begin + start, begin + stop, room.rows):
+        rows = select(order, first, min(room.rows, begin + stop - first))
         own = window(panel_of(weights), 0, first, len(weights), rows.count)
-        if sums.size:
-            add_weighted(block, layer_of(sums, part), own)
-        if squares.size:
-            leading = window(own, 0, 0, squares.shape[1], rows.count)
-            add_squares(block, layer_of(squares, part), leading, spare)
-        for k in range(count):
-            gram = layer_of(grams, part * count + k)
-            add_bordered_gram(block, gram, at(weights, k, first), rows.count, spare)
+        add_weighted(fetch(X, rows, shift, scale, room), layer_of(sums, part), own)
 
 
 @emitter

@@ -57,9 +57,7 @@ def _turn(dtype: np.dtype, X: Dense, first: Value, room: Panel, to_columns: Valu
     source = pointer_to(where(X.is_native != 0, first, address(staged)), room.data.element)
     by_row = room.rows, X.columns, where(X.is_native != 0, X.row_step // size, X.columns), room.column_step
     by_column = X.columns, room.rows, X.column_step // size, room.row_step
-    rows, columns, step, room_step = (
-        where(to_columns, *pair) for pair in zip(by_row, by_column, strict=True)
-    )
+    rows, columns, step, room_step = (where(to_columns, *p) for p in zip(by_row, by_column, strict=True))
     split_columns(Panel(source, rows, columns, step, 1), room.data, room_step)
 
 
@@ -78,11 +76,8 @@ def _pack(dtype: np.dtype, X: Dense, rows: Selection, room: Panel) -> None:
                     source = first + j * X.column_step
                     _convert_run(dtype, source, X.row_step, rows.count, cell(room, 0, j), 1)
             with rowwise:
-                ahead = where(
-                    rows.is_listed & (rows.count > 16),
-                    minimum(AHEAD_BYTES // (X.columns * size) + 2, 12),
-                    rows.count,
-                )
+                ahead = minimum(AHEAD_BYTES // (X.columns * size) + 2, 12)
+                ahead = where(rows.is_listed & (rows.count > 16), ahead, rows.count)
                 for i in loop(0, rows.count):
                     with when(i + ahead < rows.count):
                         X.prefetch_row(row_at(rows, i + ahead))

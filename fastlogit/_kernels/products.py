@@ -164,10 +164,9 @@ def _dot(c: Panel, a: Panel, b: Panel, stream: _Stream) -> None:
         for column in loop(0, c.columns, span):
             inner, columns = minimum(depth, a.columns - k), minimum(span, c.columns - column)
             piece = window(c, 0, column, c.rows, columns), window(a, 0, k, c.rows, inner)
+            right = window(b, k, column, inner, columns)
             for first, height in strips:
-                _dot_strip(
-                    *piece, window(b, k, column, inner, columns), first, height, is_far & (first == 0), stream
-                )
+                _dot_strip(*piece, right, first, height, is_far & (first == 0), stream)
 
 
 @emitter

@@ -144,13 +144,12 @@ def descend(
             count = min(group, rows.count - first)
             block, scores = part_of(fetched, first, count), window(panel_of(scratch), 0, 0, count, classes)
             _clear(scores.data, count * padded)
-            later = start + first + 2 * group
+            later = start + first + 2 * group  # each of the three products fetches two rows from here on
             add_scores(awaiting(block, X, order, later), flipped(scores), panel_of(coef), False)
             if corrected:
                 _clear(at(inner), inner.size)
-                add_inner_products(
-                    awaiting(block, X, order, later + 2), window(panel_of(inner), 0, 0, count, count)
-                )
+                products = window(panel_of(inner), 0, 0, count, count)
+                add_inner_products(awaiting(block, X, order, later + 2), products)
             for i in range(count):
                 if order.size and start + first + i + room.rows + LOOKAHEAD < order.size:
                     coming = order[start + first + i + room.rows + LOOKAHEAD]

@@ -61,8 +61,8 @@ def _normalize(
     logits: Pointer, spacing: Value, results: Pointer, classes: Value, inner: Value, temperature: Value,
     function: Value, start: Value, stop: Value,
 ) -> None:  # fmt: skip
-    tile, tops, sums, scale = new_tile(logits), per_line(logits), per_line(logits), 1 / temperature
-    is_reduced = function == LOGSUMEXP
+    tops, sums, normalizers = (per_line(logits, lanes(logits)) for _ in range(3))
+    tile, scale, is_reduced = new_tile(logits), 1 / temperature, function == LOGSUMEXP
     for batch in batches(logits, classes, inner, spacing, start, stop):
         x, out = batch.fetch(logits + batch.source, spacing, tile), batch.room(results, tile)
         for lines in batch.each():
@@ -71,27 +71,28 @@ def _normalize(
             source, target = x + lines.source, out + lines.offset
             coming = logits + batch.following + lines.source
             written = where(is_reduced, coming, results + batch.start + lines.offset + 4 * lanes(x))
-            others = exponentiate(
-                source, lines.sweep, lines.get(tops), scale, target, function == SOFTMAX, [coming, written]
-            )
-            lines.put(sums, others)
+            top, keep = lines.get(tops), function == SOFTMAX
+            lines.put(sums, exponentiate(source, lines.sweep, top, scale, target, keep, [coming, written]))
+        # A logsumexp is its normalizer, and goes straight to the results unless a tile reordered the lines.
         is_final = is_reduced & ((batch.turned == 0) | (inner == 1))
-        normalizers = where(is_final, results + batch.first_line, sums)
+        place = where(is_final, results + batch.first_line, normalizers)
         for i in loop(0, batch.line_count, lanes(x)):
             used = batch.line_count - i
             top, others = load_part(tops + i, used, 0), load_part(sums + i, used, 0)
             normalizer = _normalizer(function, top, others, temperature)
-            store_part(normalizers + i, where(is_final, used, lanes(x)), normalizer)
+            store_part(place + i, where(is_final, used, lanes(x)), normalizer)
         with when(function == SOFTMAX):
             for lines in batch.each():
-                to_probabilities(out + lines.offset, lines.sweep, lines.get(sums))
+                to_probabilities(out + lines.offset, lines.sweep, lines.get(normalizers))
         with when(function == LOG_SOFTMAX):
             for lines in batch.each():
                 source, target = x + lines.source, out + lines.offset
-                to_logs(source, target, lines.sweep, lines.get(tops), scale, lines.get(sums))
+                to_logs(source, target, lines.sweep, lines.get(tops), scale, lines.get(normalizers))
         with when(~is_final):
             target = results + where(is_reduced, batch.first_line, batch.start)
-            batch.deliver(where(is_reduced, sums, tile), target, where(is_reduced, inner, classes * inner))
+            batch.deliver(
+                where(is_reduced, normalizers, tile), target, where(is_reduced, inner, classes * inner)
+            )
 
 
 @kernel
@@ -100,10 +101,10 @@ def normalize(
     function: int,
 ) -> None:  # fmt: skip
     """`results` has the shape of `logits`, and may be them; for LOGSUMEXP it lacks the class axis."""
-    is_certain = classes == 1 and spacing == inner
-    inner = logits.size if is_certain else inner
+    has_one_class = classes == 1 and spacing == inner
+    inner = logits.size if has_one_class else inner
     _, start, stop = fork(team, task_count(logits, classes, inner))
-    if not is_certain:
+    if not has_one_class:
         _normalize(at(logits), spacing, at(results), classes, inner, temperature, function, start, stop)
         return
     for i in range(start * lanes(logits), stop * lanes(logits), lanes(logits)):

@@ -110,11 +110,10 @@ class CsrBlock(NamedTuple):
                     gathered[k] = cell(weights, first + k, i)[0]
                 weight = load(gathered, width)
                 for run in self._runs(start, stop, 4 if width == 1 else 2):
-                    for column, value in run:
-                        target = sums.data + first + column * sums.column_step
-                        store(
-                            target, fma(value if power == 1 else value * value, weight, load(target, width))
-                        )
+                    for column, stored in run:
+                        target, value = sums.data + first + column * sums.column_step, like(stored, sums.data)
+                        term = value if power == 1 else value * value
+                        store(target, fma(term, weight, load(target, width)))
 
     def add_squares(self, sums: Panel, weights: Panel, spare: Panel) -> None:
         self.add_weighted(sums, weights, power=2)

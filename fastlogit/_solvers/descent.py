@@ -174,12 +174,7 @@ class _Search:
     def look_again(self, may_move: bool) -> bool:
         """Before the search ends, remove one reason to doubt the model. False if there is none."""
         objective, schedule, suspects = self._objective, self._schedule, self._suspects
-        # If a far-off row has lost its curvature since the model was built, that keeps a column from moving.
-        may_be_stale = False
-        if schedule.age and suspects[:-1].any():
-            moved = self._moved(suspects)
-            least = self._model.by_column * math.exp(-2 * moved)
-            may_be_stale = moved > 3 or is_held(objective, self.point, least, suspects)
+        may_be_stale = self._may_be_stale(suspects)
         if objective.dtype != DOUBLE or (may_be_stale and self.point.curvatures() is None):
             objective.dtype = DOUBLE
             self.point = objective.at(self.point.theta, diagonal=may_be_stale)
@@ -187,19 +182,24 @@ class _Search:
         if not may_move:
             return False
         is_blind = isinstance(self._model.curvature, Diagonal) and schedule.can_see_correlation
-        present = self.point.curvatures()
-        is_stale = may_be_stale and (
-            (self._model.by_column > 100 * (present + objective.ridge)).any()
-            or is_held(objective, self.point, present, suspects)
-        )
-        if (
-            schedule.is_damped
-            or is_stale
-            or (self.is_open and (schedule.age or self._history.slots or is_blind))
-        ):
+        is_doubtful = self.is_open and (schedule.age or self._history.slots or is_blind)
+        if schedule.is_damped or is_doubtful or (may_be_stale and self._is_stale(suspects)):
             self._start_afresh(self.point.theta)
             return True
         return self._leap(suspects & (objective.ridge + objective.lasso > 0))  # free ones could run for ever
+
+    def _may_be_stale(self, columns: np.ndarray) -> bool:
+        """A model that has more of a far-off row's curvature than is left keeps its column from moving."""
+        if not (self._schedule.age and columns[:-1].any()):
+            return False
+        moved = self._moved(columns)
+        least = self._model.by_column * math.exp(-2 * moved)
+        return moved > 3 or is_held(self._objective, self.point, least, columns)
+
+    def _is_stale(self, columns: np.ndarray) -> bool:
+        present = self.point.curvatures()
+        has_fallen = (self._model.by_column > 100 * (present + self._objective.ridge)).any()
+        return bool(has_fallen) or is_held(self._objective, self.point, present, columns)
 
     def _leap(self, columns: np.ndarray) -> bool:
         """Get clear of a row so far off that rounding hides the gains of single steps."""
@@ -209,10 +209,8 @@ class _Search:
         theta, is_far = self.point.theta, moves > 1e-3 * moves.max()
         # Along the model's step; or, should that be spoiled, further the way that the fit has come.
         for way in self._direction, theta * (abs(theta).max(0) * self._objective.extent < 1000):
-            landing = theta + 32 * way * is_far
-            if (landing != theta).any() and self._objective.at(landing).value <= self.point.value * (
-                1 + FLAT
-            ):
+            landing, highest = theta + 32 * way * is_far, self.point.value * (1 + FLAT)
+            if (landing != theta).any() and self._objective.at(landing).value <= highest:
                 self._pace.gains.append(0.0)
                 self._start_afresh(landing)
                 return True

@@ -9,6 +9,7 @@ import numpy as np
 from .._design import Design
 from .._inputs.arrays import DOUBLE
 from .._linalg import Cholesky, symmetric
+from .._moments import weighted_sums
 from .._objective import Data, Objective
 from .._shard import LocalShards, Shard, only_shard, spaced
 from .descent import Model, Report, Solution, approach, descend
@@ -186,7 +187,7 @@ def _row_space(objective: Objective) -> tuple[Objective, Callable[[np.ndarray], 
         mixture = factor.solve(np.einsum("kj,ij->ki", coef, features))
         if data.fit_intercept:
             mixture -= mixture.mean(1, keepdims=True)
-        coef = shard.design.weighted_sums(mixture, sums=True)[0] * stretch
+        coef = weighted_sums(shard.design, mixture) * stretch
         return np.column_stack([coef, intercept - np.einsum("kd,d->k", coef, objective.mean[:-1])])
 
     return reduced, lift

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.arrays import DOUBLE
-from .._kernels.model import SCORES
+from .._kernels.predictions import SCORES
+from .._moments import weighted_sums
 from .._objective import Objective
 from .._shard import Shard
 from .descent import Solution
@@ -74,7 +75,7 @@ def _evidence(shard: Shard, needs_sums: bool, trials: list[_Trial], present: np.
     """All in one call, which on Dask is one round trip."""
     by_class = np.zeros((len(present), shard.design.columns))
     for _, part in shard.chunks(len(present)) if needs_sums else ():
-        by_class += part.design.weighted_sums(part.weighted_targets(len(present)), sums=True)[0]
+        by_class += weighted_sums(part.design, part.weighted_targets(len(present)))
     return by_class, *(_margins(shard, *trial, present) for trial in trials)
 
 

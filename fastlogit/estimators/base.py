@@ -15,7 +15,7 @@ from .._inputs.arrays import DOUBLE, INDEX, SINGLE, is_lazy, working_dtype
 from .._inputs.frames import column_names
 from .._inputs.matrices import as_matrix, used_columns
 from .._inputs.targets import as_offsets, check_total_weight
-from .._kernels.model import LOG_PROBABILITIES, PROBABILITIES, SCORES, WINNER
+from .._kernels.predictions import LOG_PROBABILITIES, PROBABILITIES, SCORES, WINNER
 from .._samples import Block, Samples, blocks_of, design_of
 
 PICKLE_FORMAT = 1

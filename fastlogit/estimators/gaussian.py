@@ -10,6 +10,7 @@ from .._inputs.arrays import INDEX
 from .._inputs.frames import column_labels
 from .._inputs.targets import check_total_weight
 from .._linalg import Cholesky, add_matmul, matmul, symmetric
+from .._moments import class_sums, column_statistics
 from .._objective import Data
 from .._samples import Samples
 from .._shard import Shard
@@ -61,9 +62,9 @@ def _pivots(design: Design, labels: np.ndarray, weights: np.ndarray, classes: in
 def _chunk_moments(shard: Shard, classes: int, is_full: bool) -> _Moments:
     design, labels, shares = _members(shard)
     pivots, weights = _pivots(design, labels, shares, classes), np.bincount(labels, shares, classes)
-    sums, scatter = design.class_sums(labels, shares, pivots, is_full)
+    sums, scatter = class_sums(design, labels, shares, pivots, is_full)
     if not np.isfinite(scatter.diagonal() if is_full else scatter).all():
-        shard.design.statistics()  # raises for what is not finite
+        column_statistics(shard.design)  # raises for what is not finite
     steps = np.divide(sums, np.where(weights > 0, weights, 1)[:, None], order="C")
     scatter = (symmetric(scatter) if is_full else scatter) - _scatter(steps, weights, is_full)
     return _Moments(weights, pivots + steps, scatter)

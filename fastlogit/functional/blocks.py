@@ -25,6 +25,11 @@ def memory_order(x: np.ndarray) -> list[int]:
     return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]) or -math.inf)
 
 
+def lies_by_row(x: np.ndarray) -> bool:
+    """Whether a copy in C order keeps its order in memory, as results do."""
+    return list(x.strides) == sorted(x.strides, reverse=True) and x.strides[-1] > 0
+
+
 def is_direct(array: np.ndarray, dtype: np.dtype) -> bool:
     return array.dtype == dtype and array.flags.c_contiguous
 

@@ -9,7 +9,18 @@ from .._inputs.arrays import as_numbers, with_output, working_dtype
 from .._kernels.sigmoid import LOG_SIGMOID, LOGIT, SIGMOID, transform
 from .._kernels.signatures import SOLO
 from .._threads import team_for
-from .blocks import CHEAP_COPY, COST, SMALL, blocks, deliver, is_direct, memory_order, room, staged
+from .blocks import (
+    CHEAP_COPY,
+    COST,
+    SMALL,
+    blocks,
+    deliver,
+    is_direct,
+    lies_by_row,
+    memory_order,
+    room,
+    staged,
+)
 
 
 def sigmoid(x: ArrayLike, *, out: np.ndarray | None = None) -> Any:
@@ -30,14 +41,17 @@ def logit(p: ArrayLike, *, out: np.ndarray | None = None) -> Any:
 def _apply(function: int, x: Any, name: str, out: np.ndarray | None) -> Any:
     x = np.array(x) if type(x) is float else x
     if type(x) is np.ndarray and out is None and (dtype := x.dtype) in COST:
-        if (size := x.size) < SMALL:
-            result = x.copy()  # quicker than np.empty, and right for any layout
-            transform[dtype](SOLO, result, result, function)
-            return result if x.ndim else result[()]
-        if size < CHEAP_COPY or x.flags.c_contiguous:
+        size, flags = x.size, x.flags
+        if flags.c_contiguous or (size < CHEAP_COPY and lies_by_row(x)):
+            if size < SMALL:
+                result = x.copy()  # quicker than np.empty
+                transform[dtype](SOLO, result, result, function)
+                return result if x.ndim else result[()]
             result = np.empty(x.shape, dtype)
             transform[dtype](team_for(size * COST[dtype]), np.ascontiguousarray(x), result, function)
             return result
+        if flags.f_contiguous:
+            return _apply(function, x.T, name, None).T
 
     x, result = with_output(as_numbers(x, name), out)
     dtype, order = working_dtype(x.dtype), memory_order(x)

@@ -21,6 +21,7 @@ from .blocks import (
     deliver,
     fill,
     is_direct,
+    lies_by_row,
     memory_order,
     read,
     room,
@@ -55,13 +56,18 @@ def _apply(function: int, x: Any, axis: Any, temperature: float, out: np.ndarray
     """The usual call needs no planning, and is short enough that each line here counts."""
     if type(x) is np.ndarray and out is None and type(temperature) is float and 1e-30 < temperature < 1e30:
         shape, dtype, size = x.shape, x.dtype, x.size
-        is_small = size < CHEAP_COPY
-        if type(axis) is int and size and shape and dtype in COST and (is_small or x.flags.c_contiguous):
+        is_usual, is_small = type(axis) is int and size and shape and dtype in COST, size < CHEAP_COPY
+        if is_usual and not x.flags.c_contiguous:
+            if x.flags.f_contiguous:
+                return _apply(function, x.T, ~normalize_axis_index(axis, x.ndim), temperature, None).T
+            is_usual = is_small and lies_by_row(x)
+            x = x.copy() if is_usual else x
+        if is_usual:
             after = () if axis == -1 else shape[normalize_axis_index(axis, x.ndim) + 1 :]
             result = np.empty(shape[:axis] + after if function == LOGSUMEXP else shape, dtype)
             classes, inner = shape[axis], math.prod(after) if after else 1
             if is_small:
-                x, team = np.ascontiguousarray(x), SOLO if size < SMALL else team_for(size * COST[dtype])
+                team = SOLO if size < SMALL else team_for(size * COST[dtype])
                 normalize[dtype](team, x, classes * inner, result, classes, inner, temperature, function)
             else:
                 _run(x, classes * inner, result, classes, inner, temperature, function)
@@ -90,6 +96,10 @@ def _checked(temperature: float) -> float:
     return check_number(temperature, "temperature", 0, ends="()")
 
 
+def _working_dtype(x: np.ndarray, temperature: float) -> np.dtype:
+    return working_dtype(x.dtype) if 1e-30 < temperature < 1e30 else DOUBLE
+
+
 def _axes(x: Any, axis: Axis) -> tuple[int, ...]:
     if axis is None or (x.ndim == 0 and axis in (0, -1)):
         return tuple(range(x.ndim))
@@ -110,7 +120,7 @@ def _smooth_maximum(x: np.ndarray, axes: tuple[int, ...], temperature: float, dt
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     if not x.size:
         return np.full(shape, -np.inf, dtype)
-    working, (order, first, _) = working_dtype(x.dtype), _plan(x, axes)
+    working, (order, first, _) = _working_dtype(x, temperature), _plan(x, axes)
     if x.size // math.prod(shape) > LONG_LINE and not spacing_of(x.transpose(order), first, working):
         # A long line that needs converting is cut into pieces that a buffer can hold.
         axis = max(axes, key=lambda axis: x.shape[axis])
@@ -135,7 +145,7 @@ def _normalize(
     function: int, x: np.ndarray, axes: tuple[int, ...], temperature: float, out: np.ndarray
 ) -> None:
     """View both arrays as (outer, classes, inner) in the order of memory, and run the kernel over them."""
-    dtype = working_dtype(x.dtype) if 1e-30 < temperature < 1e30 else DOUBLE
+    dtype = _working_dtype(x, temperature)
     order, first, last = _plan(x, axes)
     x, out = x.transpose(order), out.transpose(order)
     classes, is_large = math.prod(x.shape[first:last]), math.prod(x.shape[first:]) > BLOCK

@@ -99,9 +99,8 @@ def store_part(pointer: Address, used: Value, vector: Value) -> None:
                     store(pointer + first, piece)
                 with when((used > first) & (used < first + count)):
                     place, mask = _vector_pointer(pointer + first, count), _first(used - first, piece)
-                    call(
-                        f"llvm.masked.store.{piece.suffix}.p0", ir.VoidType(), piece.ir, place, INT32(1), mask
-                    )
+                    name = f"llvm.masked.store.{piece.suffix}.p0"
+                    call(name, ir.VoidType(), piece.ir, place, INT32(1), mask)
 
 
 def decode(location: Value, dtype: np.dtype, element: ir.Type, count: int = 0) -> Value:
