@@ -21,6 +21,7 @@ def _arrays():
     changes = {
         "column-major": np.asfortranarray,
         "every other column": lambda x: x[:, ::2],
+        "all but a column": lambda x: x[:, 1:],
         "underflowing": lambda x: 100 * x,
     }
     for remark, change in changes.items():
@@ -90,7 +91,7 @@ def _estimator_race(call, shape, form):
     if call == "SGD epoch":
         return epoch_race(X, labels, sample_weight=weights)
     if call == "Gaussian fit":
-        return gaussian_race(X, labels)
+        return gaussian_race(X, labels, "full" if form == "full" else "diagonal")
     return predict_race(X, shape[2], call, 500.0 if form == "underflowing" else 1.0, names)
 
 
@@ -107,6 +108,8 @@ def _estimators():
         for shape, form in [(usual, form) for form in forms] + [(shape, "float64") for shape in odd]:
             name = f"{call} {shape_name(shape)} {form}"
             yield case(name, _estimator_race, call, shape, form, sample=form == "DataFrame")
+    for shape in usual, (5001, 7, 257), (501, 1001, 3):
+        yield case(f"Gaussian fit {shape_name(shape)} full", _estimator_race, "Gaussian fit", shape, "full")
     for call, form in [
         ("predict", "string labels"),
         ("predict_log_proba", "float64"),

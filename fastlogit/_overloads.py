@@ -173,7 +173,7 @@ def _logsumexp(x, axis=-1, temperature=1.0):
 def _transformed(function: int, x: Any, real: Any, out: Any) -> Any:
     source = _flat(x, real)
     result = _room(source, x.shape, out)
-    _transform(SOLO, source, result, function)
+    _transform(SOLO, source, result, function, source.size, 0)
     return _delivered(result, x.shape, out)
 
 

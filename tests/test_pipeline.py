@@ -380,4 +380,4 @@ def test_the_tests_check_kernel_arguments():
     assert Kernel._entry.__name__ == "checked_entry"
     for out in x[::-1], x.astype(np.float32), np.zeros((2, 2), order="F"), np.broadcast_to(x, 4), None:
         with pytest.raises(AssertionError, match="argument 2 of transform"):
-            call((0, 1, 0), x, out, 0)
+            call((0, 1, 0), x, out, 0, 4, 0)

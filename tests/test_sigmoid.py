@@ -136,3 +136,11 @@ def test_what_is_not_real_numbers(function, x):
 @pytest.mark.parametrize("layout", ["contiguous", "transposed", "strided"])
 def test_only_the_output_grows(dtype, layout):
     assert memory_growth(sigmoid, lambda rows: [LAYOUTS[layout](np.zeros((2, rows), dtype))]) < NO_GROWTH
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(700, 31), (700, 33), (3, 30_001), (40, 5, 101)])
+@pytest.mark.parametrize("layout", ["padded", "last of three"])
+def test_rows_with_gaps_are_as_their_copy(dtype, shape, layout, rng):
+    x = rng.normal(0, 3, shape).astype(dtype)
+    np.testing.assert_array_equal(sigmoid(LAYOUTS[layout](x)), sigmoid(x))

@@ -362,3 +362,22 @@ def test_large_views_are_as_their_copies(dtype, view, rng):
 def test_a_result_lies_in_memory_as_its_input_does(function, layout, shape, rng):
     x = LAYOUTS[layout](rng.normal(size=shape))
     assert function(x).strides == np.empty_like(x).strides
+
+
+@pytest.mark.parametrize("function", [softmax, log_softmax])
+@pytest.mark.parametrize("length", [2**18 + 1, 2**19 + 3, 700_001])
+@pytest.mark.parametrize("odd", [0, 90, inf, -inf, nan])
+def test_a_long_line_into_a_strided_out(function, length, odd, rng):
+    x = rng.normal(1000, 3, (2, length))
+    x[0, [5, -1]] += odd
+    out = LAYOUTS["strided"](x)
+    assert_allclose(function(out, out=out), function(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize("function", [softmax, log_softmax, logsumexp])
+def test_a_long_line_is_never_buffered_whole(function):
+    def halves(rows):
+        return (np.zeros(4 * rows, np.float16),)
+
+    assert memory_growth(function, halves) < NO_GROWTH
+    assert memory_growth(lambda x: function(x.reshape(2, 2, -1), (0, 2)), halves) < NO_GROWTH

@@ -3,7 +3,7 @@
 from .elementary import logit, sigmoid_pair, softplus_pair
 from .jit import kernel
 from .lines import interleaved, line_sums, times
-from .signatures import Reals, RealsOut, Team
+from .signatures import Reals, RealsOut, Spaced, Team
 from .simd import (
     Value,
     Variable,
@@ -27,17 +27,22 @@ SIGMOID, LOG_SIGMOID, LOGIT = range(3)
 
 
 @kernel
-def transform(team: Team, x: Reals, out: RealsOut, function: int) -> None:
-    _, start, stop = fork(team, x.size, lanes(x))
-    for i in range(start, stop, lanes(x)):
-        value = load_part(at(x, i), stop - i, 0.5)
-        if function == SIGMOID:
-            value = sigmoid_pair(value)[0]
-        elif function == LOG_SIGMOID:
-            value = -softplus_pair(value)[1]
-        else:
-            value = logit(value)
-        store_part(at(out, i), stop - i, value)
+def transform(team: Team, x: Spaced, out: RealsOut, function: int, columns: int, spacing: int) -> None:
+    """`x` has rows of `columns` elements, `spacing` apart. Without gaps, it is all one row."""
+    _, first, stop = fork(team, x.size, lanes(x))
+    while first < stop:
+        row, column = divmod(first, columns)
+        source, count = at(x, row * spacing + column), min(columns - column, stop - first)
+        for i in range(0, count, lanes(x)):
+            value = load_part(source + i, count - i, 0.5)
+            if function == SIGMOID:
+                value = sigmoid_pair(value)[0]
+            elif function == LOG_SIGMOID:
+                value = -softplus_pair(value)[1]
+            else:
+                value = logit(value)
+            store_part(at(out, first + i), count - i, value)
+        first += count
 
 
 def _optional(array: Reals, offset: Value, used: Value) -> Value:

@@ -142,17 +142,20 @@ def normalize_in_pieces(
 ) -> None:  # fmt: skip
     """`normalize` in two calls, for long lines, cut so that threads can share them and caches hold them.
 
-    The first leaves a vector in `tops` and in `sums` for each piece of each vector's worth of lines.
+    The first leaves a vector in `tops` and in `sums` for each piece of each vector's worth of lines. For a
+    single line, the second may be given those of all its stretches, and so finish one stretch at a time.
     """
     width, scale = lanes(logits), 1 / temperature
     groups = (inner + width - 1) // width
-    _, start, stop = fork(team, tops.size // width)
+    vectors = logits.size // (classes * inner) * groups
+    known = tops.size // (vectors * width)
+    _, start, stop = fork(team, vectors * pieces)
     for task in range(start, stop):
         i, piece, group = task // (pieces * groups), task // groups % pieces, task % groups
         first, line = classes * piece // pieces, group * width
         count, place = classes * (piece + 1) // pieces - first, first * inner + line
         x, out = at(logits, i * spacing + place), at(results, i * classes * inner + place)
-        joint = (i * groups + group) * pieces * width
+        joint = (i * groups + group) * known * width
         sweep = side_by_side(count, inner, min(width, inner - line))
         if inner < width:
             sweep = interleaved(count, inner, x)
@@ -163,7 +166,7 @@ def normalize_in_pieces(
             coming = x + (ahead if groups > 1 else count * inner)
             store(at(sums, joint + piece * width), exponentiate(x, sweep, top, scale, out, False, (coming,)))
         elif function != LOGSUMEXP or piece == 0:
-            top, others = _joined(at(tops, joint), at(sums, joint), pieces, scale)
+            top, others = _joined(at(tops, joint), at(sums, joint), known, scale)
             normalizer = _normalizer(function, top, others, temperature)
             if function == SOFTMAX:
                 _write_probabilities(x, out, sweep, top, scale, normalizer, ahead)

@@ -1,5 +1,6 @@
 """The sigmoid, its log and its inverse."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._inputs.arrays import as_numbers, with_output, working_dtype
 from .._kernels.sigmoid import LOG_SIGMOID, LOGIT, SIGMOID, transform
 from .._kernels.signatures import SOLO
+from .._kernels.simd import VECTOR_BYTES
 from .._threads import team_for
 from .blocks import (
     CHEAP_COPY,
@@ -19,6 +21,7 @@ from .blocks import (
     lies_by_row,
     memory_order,
     room,
+    spacing_of,
     staged,
 )
 
@@ -45,19 +48,33 @@ def _apply(function: int, x: Any, name: str, out: np.ndarray | None) -> Any:
         if flags.c_contiguous or (size < CHEAP_COPY and lies_by_row(x)):
             if size < SMALL:
                 result = x.copy()  # quicker than np.empty
-                transform[dtype](SOLO, result, result, function)
+                transform[dtype](SOLO, result, result, function, size, 0)
                 return result if x.ndim else result[()]
             result = np.empty(x.shape, dtype)
-            transform[dtype](team_for(size * COST[dtype]), np.ascontiguousarray(x), result, function)
+            _run(np.ascontiguousarray(x), result, function, size)
             return result
         if flags.f_contiguous:
             return _apply(function, x.T, name, None).T
 
     x, result = with_output(as_numbers(x, name), out)
-    dtype, order = working_dtype(x.dtype), memory_order(x)
-    source, target = x.transpose(order), result.transpose(order)
-    for index in [...] if is_direct(source, dtype) and is_direct(target, dtype) else blocks(source.shape):
-        buffer = room(target, index, dtype)
-        transform[dtype](team_for(buffer.size * COST[dtype]), staged(source[index], buffer), buffer, function)
-        deliver(target, index, buffer)
+    order = memory_order(x)
+    _transform(function, x.transpose(order), result.transpose(order))
     return out if out is not None else result if x.ndim else result[()]
+
+
+def _run(x: np.ndarray, out: np.ndarray, function: int, columns: int, spacing: int = 0) -> None:
+    transform[out.dtype](team_for(x.size * COST[out.dtype]), x, out, function, columns, spacing)
+
+
+def _transform(function: int, x: np.ndarray, out: np.ndarray) -> None:
+    """In place if `x` is evenly spaced rows that each fill a vector; else block by block."""
+    dtype = working_dtype(x.dtype)
+    for first in range(x.ndim) if is_direct(out, dtype) else ():
+        columns = math.prod(x.shape[first:])
+        if columns * x.itemsize >= VECTOR_BYTES and (spacing := spacing_of(x, first, dtype)):
+            _run(x, out, function, columns, spacing)
+            return
+    for index in blocks(x.shape):
+        buffer = room(out, index, dtype)
+        _run(staged(x[index], buffer), buffer, function, buffer.size)
+        deliver(out, index, buffer)

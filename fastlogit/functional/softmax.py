@@ -159,8 +159,27 @@ def _normalize(
     for index in blocks(x.shape[:first] + x.shape[last:], classes):
         if len(index) > first + 1:
             index = index[:first] + (slice(None),) * len(axes) + index[first:]
+        if classes > BLOCK and function != LOGSUMEXP:
+            _by_stretches(function, x[index], temperature, out[index], dtype)
+            continue
         block, buffer = x[index], room(out, index, dtype)
         source = read(x, index, dtype) if function == LOGSUMEXP else staged(block, buffer)
         inner = math.prod(block.shape[last:])
         _run(source, classes * inner, buffer, classes, inner, temperature, function)
         deliver(out, index, buffer)
+
+
+def _by_stretches(
+    function: int, line: np.ndarray, temperature: float, out: np.ndarray, dtype: np.dtype
+) -> None:
+    """One line that is too long to buffer, and whose result cannot be written in place."""
+    stretches, pieces = list(blocks(line.shape)), 8
+    tops, sums = np.empty((2, len(stretches), pieces * VECTOR_BYTES // dtype.itemsize), dtype)
+    for is_second in False, True:
+        for i, index in enumerate(stretches):
+            x = fill(np.empty(line[index].size, dtype), line[index])
+            team, known = team_for(x.size * COST[dtype]), (tops, sums) if is_second else (tops[i], sums[i])
+            arguments = x, x.size, x, x.size, 1, temperature, function
+            normalize_in_pieces[dtype](team, *arguments, pieces, *known, is_second)
+            if is_second:
+                deliver(out, index, x)
