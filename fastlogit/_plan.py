@@ -97,7 +97,8 @@ def _block(
     if lies_by_column:  # long runs of each column keep the memory streaming
         height = max(min(4096 // item_size, 32 * BLOCK_BYTES // row_bytes), width)
     elif by_column:
-        height = min(max(FIRST_CACHE_BYTES // row_bytes, 8 * width * (outputs >= 8), 128), 256)
+        least = 8 * width if outputs >= 8 else 128 if outputs > 2 else 4 * width
+        height = min(max(FIRST_CACHE_BYTES // row_bytes, least), 256)
     else:
         height = min(max(BLOCK_BYTES // row_bytes, min(4 * outputs, 128), 4), 128)
     return by_column, min(height - height % (width if height > width else 4), max(rows, 2))

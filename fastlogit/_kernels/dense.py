@@ -58,9 +58,8 @@ class Dense(NamedTuple):
         streams = ~rows.is_listed & (self.column_step == self.item_size)
         streams &= self.row_step <= 2 * self.columns * self.item_size
         extent = rows.count * self.row_step
-        quarter = where(streams, extent // 4, 0)
-        coming = Coming(first + extent, first + extent + 2 * quarter, quarter)
-        return DenseBlock(panel, self.product, coming, quarter)
+        half = where(streams, extent // 2, 0)
+        return DenseBlock(panel, self.product, Coming(first + extent, first + extent + 64, half), half)
 
     def rows_coming(self, row: Value, other: Value) -> Coming:
         size = where(self.column_step == self.item_size, self.columns * self.item_size + 63, 0)

@@ -47,7 +47,8 @@ class _Stream:
 
     def __init__(self, coming: Coming, steps: Value) -> None:
         self._next, self._other = Variable(coming.first), Variable(coming.second)
-        self._step = minimum(quotient(2 * coming.size, maximum(steps, 1)) + (coming.size > 0), 64)
+        most = where(coming.second == coming.first + 64, 128, 64)  # on one stretch, they take turns
+        self._step = minimum(quotient(2 * coming.size, maximum(steps, 1)) + (coming.size > 0), most)
 
     def advance(self) -> None:
         prefetch(self._next.value)
@@ -128,10 +129,11 @@ def _dot_strip(
         sums = [[Variable(splat(0, c.data, width)) for _ in range(count)] for _ in range(height)]
         lefts = [cell(a, first + i, 0) for i in range(height)]
         rights = [cell(b, 0, minimum(column + j, c.columns - 1)) for j in range(count)]
+        for k in loop(0, where(is_far, whole, 0), 512 // c.data.bits):
+            for right in rights:
+                prefetch(right + (count * b.column_step + k))
         for k in loop(0, whole, width):
             stream.advance()
-            for right in rights * (height > 2):
-                prefetch(right + (where(is_far, count * b.column_step, 0) + k))
             _multiply_all(sums, lefts, rights, lambda start, k=k: load(start + k, width))
         with when(whole < a.columns):
             rest = a.columns & (width - 1)

@@ -152,7 +152,7 @@ class _Search:
         if not schedule.is_newton:
             left = min(self.gap, 10 * self.promised) if self.promised > self._goal else self.gap
             schedule.before_step(self._pace.steps_to_shrink(max(left / self._goal, 1), abs(self._slope)))
-        if self.gap <= self._goal and self._moved(self._suspects) > 4:  # a far-off row has all but let go
+        if self.gap < self._goal / 100 and self._moved(self._suspects) > 4:  # a far-off row has let go
             schedule.upgrade()
         # Far from the optimum the curvature falls along a step, so Newton's steps keep falling short.
         length = 2.0 if self._fell_short and self.promised > 0.05 else 1.0

@@ -74,10 +74,8 @@ def multiclass_loss(
     if not is_soft and (target.dtype.kind == "f" or target.dtype == np.uint64):
         check_indices(target, classes, "target", ignored)  # conversion could hide a bad one from the kernel
     smoothing = check_number(smoothing, "label_smoothing", 0, 1, "[]") if smoothing else 0.0
-    by_row, by_class = (
-        optional_weights(sample_weight, "sample_weight"),
-        optional_weights(class_weight, "class_weight"),
-    )
+    by_row = optional_weights(sample_weight, "sample_weight")
+    by_class = optional_weights(class_weight, "class_weight")
     if by_class is not None and by_class.shape != (classes,):
         raise ValueError(f"class_weight must have shape ({classes},), not {by_class.shape}")
     dtype, stored = dtype_for(logits, by_row, by_class), result_dtype(logits.dtype)
