@@ -33,7 +33,8 @@ class Sums(NamedTuple):
 def spaced(count: int, stride: int) -> np.ndarray:
     """One position from each `stride`, always the same. They are staggered, since rows may come in cycles."""
     runs = np.arange(count // stride)
-    return runs * stride + (runs * 0.618033988749895 % 1 * stride).astype(INDEX)
+    turns = runs * 0.618033988749895
+    return runs * stride + ((turns - np.floor(turns)) * stride).astype(INDEX)  # `% 1` is ten times slower
 
 
 class Shard(NamedTuple):
