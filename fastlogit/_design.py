@@ -13,7 +13,7 @@ from ._plan import plan
 from ._threads import team_of
 from ._workspace import accumulator, padded
 
-_EVERY_ROW, _NO_OFFSETS = NOTHING[INDEX, 1], NOTHING[DOUBLE, 2]
+_EVERY_ROW, NO_OFFSETS = NOTHING[INDEX, 1], NOTHING[DOUBLE, 2]
 WORTH_ALIGNING = 512  # rows, for which the products repay a padded copy of the coefficients
 
 
@@ -148,7 +148,7 @@ class Design:
         key, parts, scratch, calls = plan(self, dtype, outputs, cost, classes)
         width = 1 if function == WINNER else outputs if function == SCORES else classes
         out = np.empty((self.rows, width), dtype)
-        offsets = _NO_OFFSETS if offsets is None else offsets
+        offsets = NO_OFFSETS if offsets is None else offsets
         parameters = self.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype), offsets
         for call in calls:
             if predictions[key](team_of(parts), *call, *parameters, scratch, function, out)[0]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ._design import Design
+from ._design import NO_OFFSETS, Design
 from ._inputs.arrays import DOUBLE, INDEX, NOTHING
 from ._kernels import model
 from ._plan import plan
@@ -13,7 +13,6 @@ from ._threads import team_of
 from ._workspace import accumulator, merged
 
 CHUNK = 2**19  # numbers in a temporary array
-_NO_OFFSETS = NOTHING[DOUBLE, 2]
 
 
 class Sums(NamedTuple):
@@ -115,7 +114,7 @@ class Shard(NamedTuple):
         scratch_rows = 2 * (outputs + 1) + model.PER_ROW
         key, parts, scratch, calls = plan(design, dtype, outputs + 2 * count, cost, scratch_rows)
         coef, intercept = design.arranged(coef, dtype), np.ascontiguousarray(intercept, dtype)
-        offsets = _NO_OFFSETS if self.offsets is None else self.offsets
+        offsets = NO_OFFSETS if self.offsets is None else self.offsets
         (labels, soft, weights), total, nothing = self.target_arrays(dtype), None, NOTHING[dtype, 3]
         # Rows this short gain nothing from padding.
         zeros: Any = design.class_major if size > 32 or parts > 1 or design.is_sparse else np.zeros

@@ -144,7 +144,7 @@ def batches(
         following = where(group + tasks < groups, source + count, next_slab * spacing)
         across = side_by_side(classes, where(is_wide, inner, count), width)
         along = interleaved(classes, lines_per_task, model)
-        sweep = Sweep(*(where(is_across, *fields) for fields in zip(across, along, strict=True)))
+        sweep = where(is_across, across, along)
         yield Batch(
             source=source, following=following, start=outer * slab + group * width,
             first_line=outer * inner + group * width, line_count=count, sweep=sweep, slab=slab,

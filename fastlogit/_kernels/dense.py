@@ -52,9 +52,9 @@ class Dense(NamedTuple):
         with when(~is_readable):
             invoke(self.pack, None, self, rows, room)
         with when(is_shifted):
-            source = _chosen(is_readable, stored, room)._replace(columns=self.columns)
+            source = where(is_readable, stored, room)._replace(columns=self.columns)
             _standardize(source, room, shift.data, scale.data)
-        panel = _chosen(is_readable & ~is_shifted, stored, room)
+        panel = where(is_readable & ~is_shifted, stored, room)
         streams = ~rows.is_listed & (self.column_step == self.item_size)
         streams &= self.row_step <= 2 * self.columns * self.item_size
         extent = rows.count * self.row_step
@@ -150,10 +150,6 @@ def _map(source: Panel, target: Panel, along_row: Any, along_column: Any) -> Non
                 for j in loop(0, source.columns, width):
                     vector = load_part(cell(source, i, 0) + j, source.columns - j, 0)
                     store(cell(target, i, 0) + j, along_row(vector, i, j))
-
-
-def _chosen(condition: Value, chosen: Panel, other: Panel) -> Panel:
-    return Panel(*(where(condition, *fields) for fields in zip(chosen, other, strict=True)))
 
 
 def _standardize(source: Panel, target: Panel, shift: Pointer, scale: Pointer) -> None:

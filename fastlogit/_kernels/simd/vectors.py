@@ -61,6 +61,8 @@ def as_float(value: Value) -> Value:
 
 @emitter
 def where(condition: Value, chosen: Any, other: Any) -> Any:
+    if isinstance(chosen, tuple):  # a named one, field by field
+        return type(chosen)(*(where(condition, *pair) for pair in zip(chosen, other, strict=True)))
     if isinstance(chosen, Address):
         return Address(builder().select(condition.ir, chosen.ir, other.ir), chosen.element)
     chosen, other = common(chosen, other, lanes=condition.lanes)
